@@ -1,0 +1,38 @@
+"""Geometry on arrays of `[x0, y0, x1, y1]` boxes."""
+
+import numpy as np
+
+_BLOCK = 256
+
+
+def corners(centred: np.ndarray, size: tuple[float, float]) -> np.ndarray:
+    """From (centre x, centre y, width, height), as fractions of a (width, height) frame, to its pixels."""
+    centre, half = centred[..., :2], centred[..., 2:] / 2
+    return np.concatenate([centre - half, centre + half], axis=-1) * np.array(size * 2, np.float32)
+
+
+def clip(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    return np.clip(boxes, 0, np.array(size * 2, boxes.dtype))
+
+
+def area(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+
+
+def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Intersection over union of (N, 4) with (M, 4) boxes, as (N, M)."""
+    width = np.minimum(first[:, 2:3], second[:, 2]) - np.maximum(first[:, 0:1], second[:, 0])
+    height = np.minimum(first[:, 3:4], second[:, 3]) - np.maximum(first[:, 1:2], second[:, 1])
+    shared = width.clip(min=0) * height.clip(min=0)
+    return shared / np.maximum(area(first)[:, None] + area(second) - shared, 1e-12)
+
+
+def non_maximum_suppression(boxes: np.ndarray, max_iou: float) -> np.ndarray:
+    """Which of the boxes, given best first, overlap no better surviving box by more than `max_iou`."""
+    alive = np.ones(len(boxes), bool)
+    for start in range(0, len(boxes), _BLOCK):  # Blocks keep the overlap matrix small.
+        rows = start + np.flatnonzero(alive[start : start + _BLOCK])
+        for row, apart in zip(rows, iou(boxes[rows], boxes[start:]) <= max_iou, strict=True):
+            if alive[row]:
+                alive[row + 1 :] &= apart[row + 1 - start :]
+    return alive

@@ -1,0 +1,127 @@
+"""The checkpoints that the zoo knows: its own `zoo.toml`, then the plugins' entries, then the user's."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from zoo.config import Config, read_config
+from zoo.errors import ConfigError, UsageError, suggestion
+from zoo.family import Family
+from zoo.registry import Plugin, discover
+
+# These describe particular weights, so they do not pass to an entry that the user points elsewhere.
+_ABOUT_THE_WEIGHTS = ("repo", "path", "revision", "size_mb", "accuracy", "verified", "measured_precisions")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """One checkpoint. docs/models.md describes the fields."""
+
+    name: str
+    family: Family
+    repo: str | None = None
+    revision: str | None = None
+    path: Path | None = None
+    description: str | None = None
+    licence: str | None = None
+    size_mb: float | None = None
+    accuracy: str | None = None
+    verified: str = "untested"
+    threshold: float = 0.3
+    nms_iou: float = 0.5
+    prompt: str = "{}"
+    measured_precisions: Sequence[str] = ()
+    synonyms: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, name: str, family: Family, settings: Mapping[str, Any]) -> "Entry":
+        return cls(**{**family.defaults, **settings, "name": name, "family": family})
+
+
+class Catalogue:
+    def __init__(self, plugins: Sequence[Plugin] | None = None) -> None:
+        self.plugins = discover() if plugins is None else plugins
+        self.families: dict[str, Family] = {}
+        own = read_config(_own_config())
+        self.default = own.default
+        self._settings = own.models
+        for plugin in self.plugins:
+            self._add_plugin(plugin)
+        self.user_config = _user_config()
+        if self.user_config:
+            self._add_user_config(read_config(self.user_config))
+        self.entries = {
+            name: Entry.of(name, self.families[settings["family"]], settings)
+            for name, settings in self._settings.items()
+            if settings["family"] in self.families
+        }
+
+    @property
+    def complaints(self) -> list[str]:
+        """One line for each plugin that was set aside."""
+        return [plugin.complaint for plugin in self.plugins if plugin.problem]
+
+    def __getitem__(self, name: str) -> Entry:
+        if name in self.entries:
+            return self.entries[name]
+        if name in self._settings:
+            problem = f"Model {name!r} needs family {self._settings[name]['family']!r}, which did not load."
+        else:
+            problem = f"Unknown model {name!r}.{suggestion(name, self.entries)} `zoo list` shows them all."
+        raise UsageError(" ".join([problem, *self.complaints]))
+
+    def _add_plugin(self, plugin: Plugin) -> None:
+        models = plugin.catalogue.models if plugin.catalogue else {}
+        families = {**self.families, **{family.name: family for family in plugin.families}}
+        taken = [f"family name {family.name!r}" for family in plugin.families if family.name in self.families]
+        taken += [f"model name {name!r}" for name in models if name in self._settings]
+        if taken:
+            plugin.set_aside(f"the {taken[0]} is already in use.")
+        elif gaps := [gap for name in models if (gap := _gap(name, models[name], families))]:
+            plugin.set_aside(f"in its catalogue, {gaps[0]}")
+        else:
+            self.families = families
+            self._settings.update(models)
+
+    def _add_user_config(self, config: Config) -> None:
+        for name, own in config.models.items():
+            known = self._settings.get(name, {})
+            if any(key in own and own[key] != known.get(key) for key in ("repo", "path")):
+                known = {key: value for key, value in known.items() if key not in _ABOUT_THE_WEIGHTS}
+            settings = known | own
+            # What looks like a mistake may be a model of a broken plugin, which must not stop the rest.
+            if not (gap := _gap(name, settings, self.families)):
+                self._settings[name] = settings
+            elif not self.complaints:
+                hint = "" if "family" in settings else suggestion(name, self._settings)
+                raise ConfigError(f"{config.path}: {gap}{hint}")
+        self.default = config.default or self.default
+        for name in config.default:
+            if name not in self._settings and not self.complaints:
+                hint = suggestion(name, self._settings)
+                raise ConfigError(f"{config.path}: the default model {name!r} is unknown.{hint}")
+
+
+def _gap(name: str, settings: Mapping[str, Any], families: Mapping[str, Family]) -> str | None:
+    if "family" not in settings:
+        return f"[models.{name}] is a new model, so it needs a 'family'."
+    if (family := settings["family"]) not in families:
+        return f"[models.{name}] names the unknown family {family!r}.{suggestion(family, families)}"
+    if "repo" not in settings and "path" not in settings:
+        return f"[models.{name}] needs a 'repo' or a 'path'."
+    return None
+
+
+def _own_config() -> Path:
+    packaged = Path(__file__).with_name("zoo.toml")
+    return packaged if packaged.exists() else Path(__file__).parents[1] / "zoo.toml"  # An editable install.
+
+
+def _user_config() -> Path | None:
+    if named := os.environ.get("ZOO_CONFIG"):
+        return Path(named).expanduser()
+    here = Path("zoo.toml")
+    return here if here.is_file() and not here.samefile(_own_config()) else None

@@ -1,0 +1,1 @@
+"""The `zoo` command. Each command imports what it needs when it runs, so that `--help` stays quick."""

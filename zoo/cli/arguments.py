@@ -1,0 +1,68 @@
+"""Sorting the arguments of `zoo predict` into images and queries."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote, urlsplit
+
+from zoo.errors import ImageError, UsageError
+from zoo.folders import IMAGE_SUFFIXES, VIDEO_SUFFIXES, images_in, is_url
+from zoo.notes import note
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    """The path or URL."""
+    short_name: Path
+    """Its path below the folder that it was found in, or else its file name."""
+
+
+def split_arguments(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The sources and the queries."""
+    if not arguments[0]:
+        raise UsageError("The first argument is empty. It must be an image, a folder or a URL.")
+    sources, queries = [arguments[0]], []
+    for argument in arguments[1:]:
+        has_separator = "/" in argument or os.sep in argument
+        if _is_source_by_name(argument) or (has_separator and os.path.exists(argument)):  # noqa: PTH110
+            sources.append(argument)
+            continue
+        if os.path.isdir(argument):  # noqa: PTH112  Path.is_dir raises on a long sentence.
+            note(f"{argument!r} is taken as a query. Write {argument}/ for the folder of that name.")
+        queries.append(argument)
+    return sources, queries
+
+
+def find_inputs(sources: Sequence[str], on_error: Callable[[ImageError], None]) -> list[Input]:
+    """The images that the sources stand for. Those that are missing are reported before a model loads."""
+    inputs = []
+    for source in sources:
+        if is_url(source):
+            inputs.append(Input(source, Path(_file_name(source))))
+        elif not os.path.exists(source):  # noqa: PTH110
+            hint = (
+                "" if _is_source_by_name(source) else " The first argument is the image, then come queries."
+            )
+            on_error(ImageError(f"Cannot read {source}: no such file or folder.{hint}"))
+        elif not (path := Path(source)).is_dir():
+            inputs.append(Input(source, Path(path.name)))
+        elif found := images_in(path, on_error):
+            inputs += [Input(str(image), image.relative_to(path)) for image in found]
+        else:
+            on_error(ImageError(f"The folder {source} holds no images."))
+    return inputs
+
+
+def _is_source_by_name(argument: str) -> bool:
+    return is_url(argument) or Path(argument).suffix.lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES
+
+
+def _file_name(url: str) -> str:
+    try:
+        name = PurePosixPath(unquote(urlsplit(url).path)).name
+    except ValueError:
+        name = ""
+    safe = "".join(letter if letter.isalnum() or letter in " .-" else "_" for letter in name)
+    return safe[-100:].lstrip(".") or "image"

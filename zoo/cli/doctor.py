@@ -1,0 +1,106 @@
+"""`zoo doctor`."""
+
+import platform
+from importlib.metadata import PackageNotFoundError, version
+from importlib.util import find_spec
+from os import cpu_count
+from typing import Annotated
+
+import typer
+
+from zoo.cli.terminal import print_error, table
+from zoo.errors import ConfigError, ZooError, brief
+
+_PACKAGES = ("ovd-zoo", "torch", "transformers", "timm", "openvino", "huggingface-hub", "pillow", "gradio")
+
+
+def doctor(
+    clear_cache: Annotated[
+        bool,
+        typer.Option("--clear-cache", help="Delete what the zoo prepared. It is made again when needed."),
+    ] = False,
+    remove: Annotated[
+        list[str] | None,
+        typer.Option(help="Delete a catalogue model's download from the Hub's cache.", metavar="MODEL"),
+    ] = None,
+) -> None:
+    """Show versions, devices, plugins and caches. Exits with 1 if a plugin or zoo.toml is broken."""
+    from zoo import cache, hub
+    from zoo.catalogue import Catalogue
+    from zoo.registry import discover
+
+    if clear_cache or remove:
+        _clear(clear_cache, remove or [])
+        return
+    _section(
+        "Versions", [["python", platform.python_version()], *([name, _version(name)] for name in _PACKAGES)]
+    )
+    _section("Devices", _devices())
+    plugins, catalogue = discover(), None
+    try:
+        catalogue = Catalogue(plugins)
+    except ConfigError as error:
+        print_error(error)
+    _section(
+        "Plugins",
+        [[p.name, p.package, f"skipped: {p.problem}" if p.problem else "ok"] for p in plugins],
+    )
+    caches = [["prepared models", _megabytes(cache.size()), cache.root()]]
+    if catalogue:
+        _section("Settings", [["zoo.toml", catalogue.user_config or "none of your own"]])
+        for entry in catalogue.entries.values():
+            if entry.repo and (size := hub.size_on_disk(entry.repo)):
+                caches.append([entry.name, _megabytes(size), hub.storage(entry.repo)])
+    _section("Caches", caches)
+    if catalogue is None or catalogue.complaints:
+        raise typer.Exit(1)
+
+
+def _clear(prepared: bool, models: list[str]) -> None:
+    from zoo import cache, hub
+    from zoo.catalogue import Catalogue
+
+    entries = [Catalogue()[name] for name in models]
+    try:
+        if prepared:
+            size = cache.size()
+            cache.clear()
+            print(f"Deleted {_megabytes(size)} of prepared models.")
+        for entry in entries:
+            if not entry.repo:
+                raise ZooError(f"{entry.name} is your own folder, not a download, so it stays.")
+            print(f"Deleted {_megabytes(hub.remove(entry.repo))} of {entry.repo}.")
+    except OSError as error:
+        raise ZooError(f"Cannot delete {error.filename}: {brief(error)}.") from error
+
+
+def _devices() -> list[list[str]]:
+    from zoo.runtimes.choice import cuda_devices
+
+    cpu = f"{platform.machine()}, {cpu_count()} cores"
+    if find_spec("openvino"):
+        from zoo.runtimes.converted import has_bfloat16
+
+        cpu += ", with bfloat16" if has_bfloat16() else ", without bfloat16"
+    rows = [["cpu", cpu]]
+    for number in range(cuda_devices()):
+        import torch
+
+        gpu = torch.cuda.get_device_properties(number)
+        rows.append([f"cuda:{number}", f"{gpu.name}, {_megabytes(gpu.total_memory)}"])
+    return rows if len(rows) > 1 else [*rows, ["cuda", "none"]]
+
+
+def _section(title: str, rows: list) -> None:
+    print(f"{title}\n{table(rows, indent='  ')}\n")
+
+
+def _version(package: str) -> str:
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return "not installed"
+
+
+def _megabytes(size: int) -> str:
+    return f"{size / 1e6:,.0f} MB"

@@ -1,0 +1,60 @@
+"""Where `--save` puts each picture."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from zoo.cli.arguments import Input
+from zoo.drawing import picture_format
+from zoo.errors import UsageError
+from zoo.folders import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+
+_KEPT_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
+_DOCUMENT_SUFFIXES = {".csv", ".html", ".json", ".jsonl", ".pdf", ".svg", ".txt", *VIDEO_SUFFIXES}
+
+
+def destinations(inputs: Sequence[Input], save: str) -> dict[str, Path]:
+    """A different file for each input, none of which is a source."""
+    target = Path(save)
+    names_folder = save.endswith(("/", os.sep)) or target.is_dir()
+    if not names_folder and target.suffix.lower() in _DOCUMENT_SUFFIXES:
+        raise UsageError(f"--save writes pictures, so {save} cannot be one. Use .jpg, .png or a folder.")
+    if not names_folder and target.suffix.lower() in IMAGE_SUFFIXES:
+        if len(inputs) > 1:
+            raise UsageError(f"There are {len(inputs)} images, so --save needs a folder, not {save}.")
+        picture_format(target)
+        paths = {inputs[0].name: target}
+    elif target.is_file():
+        raise UsageError(f"Cannot save into {save}: it is a file, not a folder.")
+    else:
+        paths = _in_folder(inputs, target)
+    sources = {_identity(item.name) for item in inputs} - {None}
+    for path in paths.values():
+        if _identity(path) in sources:
+            raise UsageError(f"--save would overwrite the source image {path}. Name another place.")
+    return paths
+
+
+def _in_folder(inputs: Sequence[Input], folder: Path) -> dict[str, Path]:
+    paths: dict[str, Path] = {}
+    uses: Counter[str] = Counter()  # Without case, as some file systems compare names.
+    for item in inputs:
+        name = item.short_name
+        if name.suffix.lower() not in _KEPT_SUFFIXES:
+            name = name.with_name(f"{name.name}.jpg")
+        while uses[key := str(name).casefold()]:
+            uses[key] += 1
+            name = name.with_stem(f"{name.stem}-{uses[key]}")
+        uses[key] += 1
+        paths.setdefault(item.name, folder / name)
+    return paths
+
+
+def _identity(path: str | Path) -> tuple[int, int] | None:
+    """The same for a file under any spelling or link."""
+    with suppress(OSError, ValueError):
+        status = Path(path).stat()
+        return status.st_dev, status.st_ino
+    return None

@@ -1,0 +1,96 @@
+"""The format of `zoo.toml`: reading one file and checking its values."""
+
+import tomllib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from zoo.errors import ConfigError, brief, suggestion
+
+FORMAT = 1
+
+VERIFIED = {
+    "real": "run with real weights",
+    "stand-in": "equal to the authors' code on stand-in weights",
+    "random": "equal to transformers on random weights",
+    "loads": "loads only",
+    "untested": "untested",
+}
+HALF_PRECISIONS = ("bfloat16", "float16")
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) and bool(value.strip())
+
+
+def _is_texts(value: Any) -> bool:
+    return isinstance(value, list) and all(map(_is_text, value))
+
+
+def _is_table_of(check: Callable[[Any], bool]) -> Callable[[Any], bool]:
+    return lambda value: isinstance(value, dict) and all(map(check, value.values()))
+
+
+_Rule = tuple[Callable[[Any], bool], str]
+_TEXT: _Rule = (_is_text, "text in quotes")
+_FRACTION: _Rule = (lambda value: type(value) in (int, float) and 0 <= value <= 1, "a number from 0 to 1")
+
+_MODEL_KEYS: dict[str, _Rule] = {
+    **dict.fromkeys(("family", "repo", "revision", "path", "description", "licence", "accuracy"), _TEXT),
+    "size_mb": (lambda value: type(value) in (int, float) and value > 0, "a number above 0"),
+    "verified": (lambda value: _is_text(value) and value in VERIFIED, f"one of {', '.join(VERIFIED)}"),
+    "threshold": _FRACTION,
+    "nms_iou": _FRACTION,
+    "prompt": (lambda value: _is_text(value) and value.count("{}") == 1, "text with one {} for the query"),
+    "measured_precisions": (
+        lambda value: _is_texts(value) and set(value) <= set(HALF_PRECISIONS),
+        f"a list drawn from {', '.join(HALF_PRECISIONS)}",
+    ),
+    "synonyms": (_is_table_of(_is_texts), "a table that gives each class a list of other names"),
+    "options": (lambda value: isinstance(value, dict), "a table"),
+}
+_TOP_KEYS: dict[str, _Rule] = {
+    "format": (lambda value: value == FORMAT, f"{FORMAT}; a later format needs a newer ovd-zoo"),
+    "default": (lambda value: _is_text(value) or (_is_texts(value) and bool(value)), "one or more names"),
+    "models": (_is_table_of(lambda value: isinstance(value, dict)), "made of [models.NAME] tables"),
+}
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path
+    default: tuple[str, ...]
+    models: dict[str, dict[str, Any]]
+
+
+def read_config(path: Path) -> Config:
+    try:
+        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except (OSError, tomllib.TOMLDecodeError) as error:
+        raise ConfigError(f"Cannot read {path}: {brief(error)}.") from error
+    _check(content, _TOP_KEYS, str(path))
+    models = content.get("models", {})
+    for name, settings in models.items():
+        check_settings(settings, f"{path}, [models.{name}]")
+        if "path" in settings:
+            settings["path"] = path.absolute().parent / Path(settings["path"]).expanduser()
+    default = content.get("default", ())
+    return Config(path, (default,) if isinstance(default, str) else tuple(default), models)
+
+
+def check_settings(settings: Mapping[str, Any], where: str) -> None:
+    _check(settings, _MODEL_KEYS, where)
+    if "repo" in settings and "path" in settings:
+        raise ConfigError(f"{where}: give 'repo' or 'path', not both.")
+
+
+def _check(table: Mapping[str, Any], rules: Mapping[str, _Rule], where: str) -> None:
+    for key, value in table.items():
+        if key not in rules:
+            raise ConfigError(f"{where}: unknown key {key!r}.{suggestion(key, rules)}")
+        accepts, expected = rules[key]
+        if not accepts(value):
+            raise ConfigError(f"{where}: {key!r} is {value!r}, but must be {expected}.")

@@ -1,0 +1,151 @@
+"""The one result type: what was found in one image."""
+
+import json
+import math
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from io import BytesIO
+from pathlib import Path
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+from PIL import Image
+
+from zoo.drawing import draw_boxes, save_picture
+from zoo.errors import ImageError, UsageError, suggestion
+from zoo.sources import Source
+
+_NOTEBOOK_SIDE = 900
+
+
+class Detection(NamedTuple):
+    label: str
+    score: float
+    box: tuple[float, float, float, float]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Detections:
+    """Parallel arrays, best first. Index it as an array: `found[found.scores > 0.5]`, `found[:3]`."""
+
+    boxes: np.ndarray
+    """(N, 4) as `[x0, y0, x1, y1]`, in pixels of the upright image."""
+    scores: np.ndarray
+    labels: list[str]
+    masks: None = None
+    width: int
+    height: int
+    model: str
+    image: str | None = None
+    """The path or URL, as it was given."""
+    queries: Sequence[str] = ()
+    """Every label that could have been given."""
+    assumes_presence: bool = False
+    """The model points at something even when the thing is absent."""
+    source: Source | None = field(default=None, compare=False)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __iter__(self) -> Iterator[Detection]:
+        for label, score, box in zip(self.labels, self.scores.tolist(), self.boxes.tolist(), strict=True):
+            yield Detection(label, score, tuple(box))
+
+    @overload
+    def __getitem__(self, rows: int) -> Detection: ...
+    @overload
+    def __getitem__(self, rows: slice | Sequence[int] | np.ndarray) -> "Detections": ...
+    def __getitem__(self, rows: Any) -> "Detection | Detections":
+        chosen = np.arange(len(self))[rows]
+        if chosen.ndim == 0:
+            return next(iter(self[chosen[None]]))
+        labels = [self.labels[row] for row in chosen]
+        return replace(self, boxes=self.boxes[chosen], scores=self.scores[chosen], labels=labels)
+
+    def filter(self, *labels: str, threshold: float = 0) -> "Detections":
+        """Those with one of the labels, if any is given, and a score of at least `threshold`."""
+        for label in labels:
+            if self.queries and label not in self.queries:
+                raise UsageError(f"{label!r} was not among the queries.{suggestion(label, self.queries)}")
+        wanted = np.array([not labels or label in labels for label in self.labels], bool)
+        return self[wanted & (self.scores >= threshold)]
+
+    def counts(self) -> Counter[str]:
+        return Counter(self.labels)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The record that `zoo predict --json` prints."""
+        record: dict[str, Any] = {name: getattr(self, name) for name in ("image", "width", "height", "model")}
+        if self.assumes_presence:
+            record["assumes_presence"] = True
+        record["detections"] = [
+            {"label": label, "score": _short(score), "box": [_short(side) for side in box]}
+            for label, score, box in self
+        ]
+        return record
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict())
+
+    def picture(self, *, max_side: int | None = None) -> Image.Image:
+        """The upright RGB image that the boxes refer to, shrunk if it is longer than `max_side`."""
+        if self.source is None:
+            raise UsageError("These detections have no image.")
+        short, long = sorted((self.width, self.height))
+        picture = self.source.picture(resolution=max_side and math.ceil(max_side * short / long))
+        if picture.size != (self.width, self.height):
+            raise ImageError(f"{self.image} has changed since it was searched.")
+        image = picture.image.copy()
+        image.info = {}
+        if max_side:
+            image.thumbnail((max_side, max_side))
+        return image
+
+    def crops(self, *, margin: float = 0) -> list[Image.Image]:
+        """Each box cut out, with `margin` times its size added on every side."""
+        image, crops = self.picture(), []
+        for x0, y0, x1, y1 in self.boxes.tolist():
+            across, down = (x1 - x0) * margin, (y1 - y0) * margin
+            left, right = _pixel_span(x0 - across, x1 + across, self.width)
+            top, bottom = _pixel_span(y0 - down, y1 + down, self.height)
+            crops.append(image.crop((left, top, right, bottom)))
+        return crops
+
+    def draw(self, *, max_side: int | None = None) -> Image.Image:
+        """The image with the boxes and their labels on it."""
+        image = self.picture(max_side=max_side)
+        boxes = self.boxes * np.array([image.width / self.width, image.height / self.height] * 2)
+        draw_boxes(image, boxes, self.labels, self.scores, self.queries)
+        return image
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `draw()` in the format that the suffix names. The source image is never overwritten."""
+        path, original = Path(path), self.source and self.source.name
+        if original and path.exists() and Path(original).exists() and path.samefile(original):
+            raise UsageError(f"Not saving to {path}: it is the source image.")
+        save_picture(self.draw(), path)
+
+    def __repr__(self) -> str:
+        found = ", ".join(f"{count} x {label!r}" for label, count in self.counts().items()) or "nothing"
+        return (
+            f"<Detections of {self.model} in {self.image or f'{self.width} x {self.height} pixels'}: {found}>"
+        )
+
+    def _repr_jpeg_(self) -> bytes | None:
+        if self.source is None:
+            return None
+        buffer = BytesIO()
+        self.draw(max_side=_NOTEBOOK_SIDE).save(buffer, "JPEG", quality=90, subsampling=0)
+        return buffer.getvalue()
+
+
+def _short(value: float) -> float:
+    """Nine digits give back a float32 exactly, without the noise of its float64 form."""
+    return float(f"{value:.9g}")
+
+
+def _pixel_span(start: float, end: float, size: int) -> tuple[int, int]:
+    first = min(max(math.floor(start), 0), size - 1)
+    return first, min(max(math.ceil(end), first + 1), size)

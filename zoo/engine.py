@@ -1,0 +1,137 @@
+"""Running a model's steps: what can be reused, what shares a batch, and what to do when the device fails."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from threading import Lock
+from typing import Any
+
+import numpy as np
+
+from zoo.candidates import Candidates
+from zoo.errors import PluginError, WeightsError, ZooError
+from zoo.memo import Memo
+from zoo.model import Model, Size
+from zoo.notes import note
+from zoo.runtimes.base import to_numpy
+from zoo.sources import Source
+
+_REMEMBERED_FEATURE_BYTES = 128 * 2**20
+_REMEMBERED_IMAGES = 16
+_REMEMBERED_PASSES = 512
+
+Passes = Sequence[tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class Job:
+    """One image on its way through the model. It has pixels, or features from an earlier query."""
+
+    source: Source
+    raw: bool
+    size: Size
+    seen_size: Size
+    """Of the image that the model was given, which for a large photo is smaller."""
+    pixels: np.ndarray | None = None
+    features: Sequence[Any] | None = None
+    key: Hashable = None
+    """Set when the features are to be kept."""
+
+
+class Engine:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.batch_size = model.runtime.batch_size
+        self._images: Memo[Job] = Memo(_REMEMBERED_FEATURE_BYTES, _weight)
+        self._texts: Memo[Any] = Memo(_REMEMBERED_PASSES)
+        self._float32: Engine | None = None
+        self._lock = Lock()
+
+    def load(self, source: Source, raw: bool, *, remember: bool = False) -> Job:
+        """Read, decode and prepare an image. Any thread may do this while the model runs."""
+        source = source.read()
+        key = (source.fingerprint(), raw) if remember else None
+        if key and (earlier := self._images.get(key)):
+            return replace(earlier, source=source)
+        picture = source.picture(resolution=None if raw else self.model.resolution, colour_profile=not raw)
+        return Job(source, raw, picture.size, picture.image.size, self.model.prepare(picture.image), key=key)
+
+    def run(self, jobs: Sequence[Job], passes: Passes) -> list[list[Candidates]]:
+        """For each job, the candidates of each pass, in pixels of the original image."""
+        groups: dict[Hashable, list[int]] = {}
+        for number, job in enumerate(jobs):
+            groups.setdefault(number if job.pixels is None else job.pixels.shape, []).append(number)
+        results: dict[int, list[Candidates]] = {}
+        for waiting in groups.values():
+            while waiting:
+                batch = waiting[: self.batch_size]
+                if found := self._attempt(
+                    partial(self._forward, [jobs[n] for n in batch], passes), len(batch)
+                ):
+                    results.update(zip(batch, found, strict=True))
+                    waiting = waiting[len(batch) :]
+        return [
+            results[number] if all(map(_is_finite, results[number])) else self._again_in_float32(job, passes)
+            for number, job in enumerate(jobs)
+        ]
+
+    def _attempt(self, forward: Callable[[], list[list[Candidates]]], count: int) -> list[list[Candidates]]:
+        """The batch's results, or none after halving the batch size for want of memory."""
+        runtime = self.model.runtime
+        try:
+            return forward()
+        except Exception as error:
+            if not runtime.recover_from(error):
+                raise
+        self._images.clear()
+        if count == 1:
+            name = self.model.checkpoint.entry.name
+            raise ZooError(f"{runtime.device} has too little free memory to run {name}. Try --device cpu.")
+        self.batch_size = count // 2
+        note(f"{runtime.device} ran out of memory. Going on with batches of {self.batch_size}.")
+        return []
+
+    def _forward(self, jobs: Sequence[Job], passes: Passes) -> list[list[Candidates]]:
+        first, model = jobs[0], self.model
+        features = first.features
+        if features is None:
+            features = model.encode_images(np.stack([job.pixels for job in jobs]))  # type: ignore[misc]
+            if first.key and len(jobs) == 1:
+                self._images.put(
+                    first.key, replace(first, source=Source(None), pixels=None, features=features)
+                )
+        results: list[list[Candidates]] = [[] for _ in jobs]
+        for phrases in passes:
+            text = self._texts.get_or_make(phrases, partial(model.encode_text, phrases))
+            found = model.match(features, text, [job.seen_size for job in jobs])
+            for job, result, candidates in zip(jobs, results, found, strict=True):
+                result.append(self._on_host(candidates, job, len(phrases)))
+        return results
+
+    def _on_host(self, candidates: Candidates, job: Job, phrases: int) -> Candidates:
+        boxes, scores = to_numpy(candidates.boxes), to_numpy(candidates.scores)
+        if boxes.shape[1:] != (4,) or scores.shape != (len(boxes), phrases):
+            raise PluginError(
+                f"Family {self.model.checkpoint.entry.family.name!r} gave boxes of shape {boxes.shape} and "
+                f"scores of shape {scores.shape}. They must be (N, 4) and (N, {phrases}): a column per phrase."
+            )
+        return Candidates(boxes * np.divide(job.size * 2, job.seen_size * 2, dtype=np.float32), scores)
+
+    def _again_in_float32(self, job: Job, passes: Passes) -> list[Candidates]:
+        checkpoint, runtime = self.model.checkpoint, self.model.runtime
+        if runtime.precision == "float32":
+            raise WeightsError(f"{checkpoint.weights} gives results that are not finite. Is it damaged?")
+        with self._lock:
+            if self._float32 is None:
+                note(f"A result was not finite in {runtime.precision}. Such images are run again in float32.")
+                self._float32 = Engine(type(self.model)(checkpoint, replace(runtime, precision="float32")))
+        return self._float32.run([self._float32.load(job.source, job.raw)], passes)[0]
+
+
+def _is_finite(candidates: Candidates) -> bool:
+    return bool(np.isfinite(candidates.boxes).all() and np.isfinite(candidates.scores).all())
+
+
+def _weight(job: Job) -> int:
+    size = sum(getattr(tensor, "nbytes", 0) for tensor in job.features or ())
+    return max(size, _REMEMBERED_FEATURE_BYTES // _REMEMBERED_IMAGES)

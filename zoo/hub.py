@@ -1,0 +1,109 @@
+"""Files from the Hugging Face Hub, kept in its usual cache. What is on disk is used without asking."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import huggingface_hub
+from huggingface_hub import constants
+
+from zoo.errors import OfflineError, RefusedError, WeightsError, brief
+from zoo.family import Needs
+
+# Otherwise each request reports the installed libraries and the calling tool.
+constants.HF_HUB_DISABLE_TELEMETRY = True
+
+_SMALL_FILE_SUFFIXES = (".json", ".txt")
+_TIMEOUT_SECONDS = 20
+
+
+def storage(repo: str) -> Path:
+    """The repo's folder in the cache's documented layout. Asking the client would import all of it."""
+    return Path(constants.HF_HUB_CACHE) / f"models--{repo.replace('/', '--')}"
+
+
+def size_on_disk(repo: str) -> int:
+    files = {path.resolve() for path in (storage(repo) / "snapshots").rglob("*") if path.is_file()}
+    return sum(file.stat().st_size for file in files)
+
+
+def remove(repo: str) -> int:
+    """Delete every revision of a repo from the cache, and give the bytes freed."""
+    if not storage(repo).is_dir():
+        return 0
+    scan = huggingface_hub.scan_cache_dir()
+    repos = [found for found in scan.repos if found.repo_id == repo and found.repo_type == "model"]
+    deletion = scan.delete_revisions(
+        *(revision.commit_hash for found in repos for revision in found.revisions)
+    )
+    deletion.execute()
+    return deletion.expected_freed_size
+
+
+def first_present(folder: Path, names: Sequence[str]) -> Path | None:
+    return next((folder / name for name in names if (folder / name).is_file()), None)
+
+
+def on_disk(repo: str, revision: str | None, needs: Needs) -> Path | None:
+    """The folder of an earlier download, if it is whole."""
+    reference = storage(repo) / "refs" / (revision or "main")
+    commit = reference.read_text().strip() if reference.is_file() else revision
+    if not commit:
+        return None
+    folder = storage(repo) / "snapshots" / commit
+    return folder if all(first_present(folder, names) for names in needs) else None
+
+
+def download(repo: str, revision: str | None, needs: Needs, *, force: bool = False) -> Path:
+    """Fetch the repo's settings and vocabularies, and one file of each group. Code is never fetched."""
+    with _explaining(repo):
+        info = huggingface_hub.model_info(repo, revision=revision, timeout=_TIMEOUT_SECONDS)
+        offered = [file.rfilename for file in info.siblings or ()]
+        needed = []
+        for names in needs:
+            if not (present := [name for name in names if name in offered]):
+                raise WeightsError(f"The Hub repo {repo} has no {' or '.join(names)}.")
+            needed.append(present[0])
+        small = [name for name in offered if "/" not in name and name.endswith(_SMALL_FILE_SUFFIXES)]
+        # Needed files come last, so that an interrupted download never looks whole.
+        for name in [name for name in small if name not in needed] + needed:
+            path = huggingface_hub.hf_hub_download(repo, name, revision=revision, force_download=force)
+    return Path(path).parents[name.count("/")]
+
+
+@contextmanager
+def _explaining(repo: str) -> Iterator[None]:
+    try:
+        yield
+    except WeightsError:
+        raise
+    except Exception as error:
+        raise _explain(repo, error) from error
+
+
+def _explain(repo: str, error: BaseException) -> WeightsError:
+    from huggingface_hub.errors import GatedRepoError, OfflineModeIsEnabled
+
+    # The client wraps some HTTP errors, 403 among them, in one that blames the connection.
+    cause: BaseException | None = error
+    while cause:
+        status = getattr(getattr(cause, "response", None), "status_code", None)
+        # Told by name, because the client's HTTP library differs between its releases.
+        kinds = {kind.__name__ for kind in type(cause).__mro__}
+        if isinstance(cause, GatedRepoError):
+            page = f"{constants.ENDPOINT}/{repo}"
+            return RefusedError(f"{repo} is gated. Ask for access at {page}, then run `hf auth login`.")
+        if status in (401, 403, 404):
+            return RefusedError(
+                f"The Hub refused {repo} (HTTP {status}): it is missing, private or blocked on this network."
+            )
+        if status and status >= 400:
+            return WeightsError(f"The Hub answered HTTP {status} for {repo}. Try again later.")
+        if "TimeoutException" in kinds:
+            return WeightsError(f"The Hub timed out on {repo}. Try again later.")
+        if isinstance(cause, OfflineModeIsEnabled):
+            return OfflineError(f"{repo} is not on disk, and HF_HUB_OFFLINE forbids using the network.")
+        if kinds & {"ConnectError", "ProxyError"}:
+            return OfflineError(f"{repo} is not on disk, and the network is unreachable ({brief(cause)}).")
+        cause = cause.__cause__
+    return WeightsError(f"Cannot download {repo}: {brief(error)}.")

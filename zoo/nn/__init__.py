@@ -1,0 +1,24 @@
+"""PyTorch blocks that several families share."""
+
+from zoo.nn.attention import Attention, DeformableAttention
+from zoo.nn.boxes import anchor_logits, cell_centres, refine
+from zoo.nn.pixels import Normalize, example_pixels
+from zoo.nn.pretrained import load_network, load_processor
+from zoo.nn.tensors import example_features, example_tokens, flatten_maps, take_rows, unit_length
+
+__all__ = [
+    "Attention",
+    "DeformableAttention",
+    "Normalize",
+    "anchor_logits",
+    "cell_centres",
+    "example_features",
+    "example_pixels",
+    "example_tokens",
+    "flatten_maps",
+    "load_network",
+    "load_processor",
+    "refine",
+    "take_rows",
+    "unit_length",
+]

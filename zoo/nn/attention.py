@@ -1,0 +1,74 @@
+"""Attention over the weights of transformers' detection layers: fused, traceable, and free of host syncs."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from zoo.nn.boxes import Shapes
+
+
+class Attention(nn.Module):
+    """Multi-head attention, for a layer with `query`, `key`, `value` and `out_proj`."""
+
+    def __init__(self, layer: Any) -> None:
+        super().__init__()
+        self.query, self.key, self.value, self.output = layer.query, layer.key, layer.value, layer.out_proj
+        self.heads = layer.num_attention_heads
+        self.head_width = layer.attention_head_size
+
+    def forward(self, queries: Tensor, keys: Tensor, values: Tensor, allowed: Tensor | None = None) -> Tensor:
+        mixed = functional.scaled_dot_product_attention(
+            self._split(self.query(queries)),
+            self._split(self.key(keys)),
+            self._split(self.value(values)),
+            allowed,
+        )
+        return self.output(mixed.transpose(1, 2).flatten(2))
+
+    def _split(self, tokens: Tensor) -> Tensor:
+        return tokens.reshape(tokens.shape[0], -1, self.heads, self.head_width).transpose(1, 2)
+
+
+class DeformableAttention(nn.Module):
+    """Multi-scale deformable attention (Zhu et al., 2021). Sampling positions are always float32."""
+
+    def __init__(self, layer: Any) -> None:
+        super().__init__()
+        self.offsets, self.weights = layer.sampling_offsets, layer.attention_weights
+        self.value, self.output = layer.value_proj, layer.output_proj
+        self.heads, self.levels, self.points = layer.n_heads, layer.n_levels, layer.n_points
+        self.head_width = layer.d_model // layer.n_heads
+
+    def forward(self, queries: Tensor, memory: Tensor, shapes: Shapes, around: Tensor) -> Tensor:
+        """Each of (batch, N, width) queries samples (batch, cells, width) memory, whose levels have `shapes`.
+
+        `around` is a point (batch or 1, N, 2), with offsets counted in cells, or a box (batch, N, 4).
+        """
+        batch, count = queries.shape[:2]
+        # Heads join the batch axis, which is the layout that grid_sample takes.
+        offsets = self.offsets(queries).float().view(batch, count, self.heads, self.levels, self.points, 2)
+        offsets = offsets.permute(3, 0, 2, 4, 1, 5)  # (level, batch, head, point, N, 2)
+        weights = self.weights(queries).view(batch, count, self.heads, -1).softmax(-1)
+        weights = weights.permute(0, 2, 3, 1).reshape(-1, 1, self.levels, self.points, count)
+        values = self.value(memory).transpose(1, 2)
+        around = around[:, None, None]
+        start, mixed = 0, []
+        for level, (height, width) in enumerate(shapes):
+            level_values = values[:, :, start : start + height * width]
+            start = start + height * width
+            if around.shape[-1] == 4:
+                step = around[..., 2:] / (2 * self.points)
+            else:
+                one = around.new_ones(1)
+                step = torch.cat([one / width, one / height])
+            grid = 2 * (around[..., :2] + offsets[level] * step) - 1
+            sampled = functional.grid_sample(
+                level_values.reshape(-1, self.head_width, height, width).float(),
+                grid.flatten(0, 1),
+                align_corners=False,
+            )
+            mixed.append((sampled * weights[:, :, level]).sum(2))
+        total = sum(mixed[1:], mixed[0])
+        return self.output(total.reshape(batch, self.heads * self.head_width, count).transpose(1, 2))

@@ -1,0 +1,38 @@
+"""Box proposals and their refinement, as in Deformable DETR. Boxes are (cx, cy, w, h), from 0 to 1."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+Shapes = Sequence[Sequence[int]]
+"""(height, width) of each level."""
+
+# Stands for an infinite logit: its sigmoid is exactly 1, and arithmetic on it stays finite.
+_OUTSIDE = 1e4
+
+
+def cell_centres(shapes: Shapes, device: torch.device) -> Tensor:
+    """(cells, 2): x and y of each cell, level by level and row by row."""
+    centres = []
+    for height, width in shapes:
+        x = (torch.arange(width, device=device).float() + 0.5) / width
+        y = (torch.arange(height, device=device).float() + 0.5) / height
+        centres.append(torch.stack(torch.broadcast_tensors(x[None, :], y[:, None]), dim=-1).flatten(0, 1))
+    return torch.cat(centres)
+
+
+def anchor_logits(shapes: Shapes, device: torch.device) -> tuple[Tensor, Tensor]:
+    """One square for each cell, as logits (1, cells, 4), and which are clear of the border (1, cells, 1)."""
+    levels = [cell_centres([shape], device) for shape in shapes]
+    anchors = torch.cat(
+        [torch.cat([xy, torch.full_like(xy, 0.05 * 2**level)], dim=1) for level, xy in enumerate(levels)]
+    )[None]
+    inside = ((anchors > 0.01) & (anchors < 0.99)).all(dim=-1, keepdim=True)
+    return torch.log(anchors / (1 - anchors)).masked_fill(~inside, _OUTSIDE), inside
+
+
+def refine(boxes: Tensor, change: Tensor) -> Tensor:
+    """Move boxes by a change to their logits, in float32 whatever precision made the change."""
+    boxes = boxes.clamp(1e-5, 1 - 1e-5)
+    return torch.sigmoid(torch.log(boxes / (1 - boxes)) + change.float())

@@ -1,0 +1,84 @@
+"""Loading a checkpoint in transformers' format: strictly, from disk alone, and without running its code."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+
+from zoo.checkpoint import Checkpoint
+from zoo.errors import WeightsError, brief
+from zoo.notes import note
+
+
+def load_network(network_class: Any, checkpoint: Checkpoint) -> Any:
+    """A transformers network in float32 on the CPU. A missing or misshapen tensor is an error."""
+    tensors = _read_tensors(checkpoint)
+    with _reading(checkpoint):
+        config = network_class.config_class.from_pretrained(checkpoint.folder, local_files_only=True)
+        network, report = network_class.from_pretrained(
+            None,
+            config=config,
+            state_dict=tensors,
+            dtype=torch.float32,
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
+        )
+    misshapen = [key[0] for key in report["mismatched_keys"]]
+    for fault, names in (("missing", report["missing_keys"]), ("of the wrong shape", misshapen)):
+        if names:
+            problem = f"{_some(names)} {fault}"
+            raise WeightsError(f"{checkpoint.weights} does not fit {checkpoint.entry.name}: {problem}.")
+    if report["unexpected_keys"]:
+        note(f"In {checkpoint.weights}, {_some(report['unexpected_keys'])} unknown and not used.")
+    return network.eval()
+
+
+def load_processor(checkpoint: Checkpoint) -> Any:
+    from transformers import AutoProcessor
+
+    with _reading(checkpoint):
+        return AutoProcessor.from_pretrained(
+            checkpoint.folder, local_files_only=True, trust_remote_code=False
+        )
+
+
+def _read_tensors(checkpoint: Checkpoint) -> dict[str, torch.Tensor]:
+    path, entry = checkpoint.weights, checkpoint.entry
+    try:
+        if path.suffix == ".safetensors":
+            return load_file(path)
+        tensors = torch.load(path, map_location="cpu", weights_only=True)
+        if not all(isinstance(tensor, torch.Tensor) for tensor in tensors.values()):
+            raise ValueError("not a table of tensors")
+    except Exception as error:
+        # PyTorch's own message would advise loading the pickle unsafely.
+        cause = brief(error) if path.suffix == ".safetensors" else "it must hold tensors and nothing else"
+        downloaded = entry.repo and path.parent.parent.name == "snapshots"
+        advice = f" `zoo pull --force {entry.name}` downloads it again." if downloaded else ""
+        raise WeightsError(f"{path} is corrupt or not a checkpoint ({cause}).{advice}") from error
+    return tensors
+
+
+def _some(names: Collection[str]) -> str:
+    others = f" and {len(names) - 1} more are" if len(names) > 1 else " is"
+    return f"tensor {min(names)}{others}"
+
+
+@contextmanager
+def _reading(checkpoint: Checkpoint) -> Iterator[None]:
+    """Replace transformers' reports and progress bars by the zoo's one line."""
+    from transformers.utils import logging
+
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    except Exception as error:
+        raise WeightsError(f"Cannot load the model in {checkpoint.folder}: {brief(error)}.") from error
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()

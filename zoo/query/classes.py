@@ -1,0 +1,94 @@
+"""Choosing among a model's fixed classes by name."""
+
+import re
+from collections.abc import Sequence
+
+from zoo.catalogue import Entry
+from zoo.errors import ConfigError, QueryError, suggestion
+from zoo.query.reading import plain, require_english
+
+_IRREGULAR_PLURALS = {
+    "child": "children",
+    "cactus": "cacti",
+    "die": "dice",
+    "foot": "feet",
+    "goose": "geese",
+    "mouse": "mice",
+    "ox": "oxen",
+    "person": "people",
+    "tooth": "teeth",
+}
+_PLURAL_ENDINGS = (("$", "s"), ("(?<=[sxzho])$", "es"), ("y$", "ies"), ("fe?$", "ves"), ("man$", "men"))
+_SINGULAR_ENDINGS = (("(?<!s)s$", ""), ("(?<=[sxzho])es$", ""), ("ies$", "y"))
+
+
+def select_classes(
+    queries: Sequence[str], classes: Sequence[str], entry: Entry
+) -> tuple[tuple[str, ...], ...]:
+    """For each class, the labels that it is reported under: the queries that name it, or else its own name."""
+    if not queries:
+        return tuple((name,) for name in classes)
+    names = _index(classes, entry)
+    labels: list[list[str]] = [[] for _ in classes]
+    for query in queries:
+        key = _key(query)
+        if not (chosen := names.get(key) or names.get(re.sub("^(a|an|the) ", "", key))):
+            raise _unknown(query, names, classes, entry)
+        for number in chosen:
+            labels[number].append(query)
+    return tuple(tuple(sorted(chosen)) for chosen in labels)
+
+
+def _key(name: str) -> str:
+    return " ".join(plain(name).replace("-", " ").split())
+
+
+def _index(classes: Sequence[str], entry: Entry) -> dict[str, set[int]]:
+    """Classes by what they may be called. A class's own name beats a synonym, and that an inflected form."""
+    own: dict[str, set[int]] = {}
+    for number, name in enumerate(classes):
+        own.setdefault(_key(name), set()).add(number)
+    other: dict[str, set[int]] = {}
+    for name, synonyms in entry.synonyms.items():
+        if _key(name) not in own:
+            hint = suggestion(name, classes)
+            raise ConfigError(
+                f"{entry.name} has synonyms for {name!r}, which is not one of its classes.{hint}"
+            )
+        for synonym in synonyms:
+            other.setdefault(_key(synonym), set()).update(own[_key(name)])
+    # LVIS tells homonyms apart as "bat_(animal)". Plain "bat" then means every kind.
+    for key, numbers in own.items():
+        other.setdefault(re.sub(r" ?\(.*\)", "", key), set()).update(numbers)
+    named = other | own
+    inflected: dict[str, set[int]] = {}
+    for key, numbers in named.items():
+        for form in _inflections(key):
+            inflected.setdefault(form, set()).update(numbers)
+    return inflected | named
+
+
+def _inflections(name: str) -> set[str]:
+    start, _, noun = name.rpartition(" ")
+    forms = {re.sub(ending, other, noun) for ending, other in (*_PLURAL_ENDINGS, *_SINGULAR_ENDINGS)}
+    forms.add(_IRREGULAR_PLURALS.get(noun, noun))
+    return {f"{start} {form}".strip() for form in forms}
+
+
+def _unknown(query: str, names: dict[str, set[int]], classes: Sequence[str], entry: Entry) -> QueryError:
+    if entry.family.english_only:
+        require_english(query, entry.name)
+    words = _key(query).split()
+    # The longest run of words that names a class, such as "car" in "red car".
+    for length in range(min(len(words) - 1, 4), 0, -1):
+        for start in range(len(words) - length, -1, -1):
+            if numbers := names.get(" ".join(words[start : start + length])):
+                rest = " ".join(words[:start] + words[start + length :])
+                return QueryError(
+                    f"{entry.name} has fixed classes: it knows {classes[min(numbers)]!r}, but cannot judge "
+                    f"{rest!r} in {query!r}. Ask for the class alone, or use an open-vocabulary model."
+                )
+    hint = suggestion(query, [*classes, *(name for group in entry.synonyms.values() for name in group)])
+    return QueryError(
+        f"{entry.name} has no class {query!r}.{hint} `zoo info {entry.name}` lists its classes."
+    )

@@ -1,0 +1,93 @@
+"""Turning PyTorch stages into OpenVINO graphs, each checked against its source."""
+
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from zoo.errors import brief
+from zoo.files import flush
+from zoo.notes import note
+from zoo.runtimes.base import Stage, to_numpy
+from zoo.runtimes.converted import Graph
+from zoo.runtimes.ov import openvino
+
+_MATRIX_PRODUCTS = {"MatMul", "Convolution", "GroupConvolution", "ScaledDotProductAttention"}
+
+
+def convert_stages(stages: Mapping[str, Stage], folder: Path) -> dict[str, Any]:
+    """Write each stage's graph and describe it. A stage that does not convert is described as None."""
+    manifest: dict[str, Any] = {}
+    for number, (name, stage) in enumerate(stages.items()):
+        files = [folder / f"stage{number}.{suffix}" for suffix in ("xml", "bin")]
+        for file in files:
+            file.unlink(missing_ok=True)  # Another process may have the old one mapped.
+        try:
+            _convert(stage, files)
+        except (OSError, MemoryError):
+            raise
+        except Exception as error:
+            note(f"Stage {name!r} did not convert ({brief(error)}), so it runs in PyTorch.")
+            manifest[name] = None
+            continue
+        sizes = {file.name: file.stat().st_size for file in files}
+        manifest[name] = {"file": files[0].name, "sizes": sizes, "float32": stage.float32}
+    return manifest
+
+
+def _convert(stage: Stage, files: list[Path]) -> None:
+    module = stage.module.eval().requires_grad_(False)
+    first, last = tuple(stage.examples[0]), stage.examples[-1]
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        traced = torch.jit.trace(module, first, check_trace=False)
+        graph = openvino.convert_model(traced, example_input=first, input=_input_shapes(stage))
+        expected = module(*last)
+    _keep_coordinates_exact(graph)
+    try:
+        openvino.save_model(graph, files[0], compress_to_fp16=False)
+    except RuntimeError as error:  # A full disk must not be remembered as a stage that cannot convert.
+        raise OSError(brief(error)) from error
+    for file in files:
+        flush(file)
+    actual = Graph(files[0], "float32")(*(tensor.numpy() for tensor in last))
+    if not all(_agree(to_numpy(a), to_numpy(b)) for a, b in zip(actual, expected, strict=True)):
+        raise ValueError("the graph's results differ from PyTorch's")
+
+
+def _input_shapes(stage: Stage) -> list[Any]:
+    shapes = []
+    for versions in zip(*stage.examples, strict=True):
+        axes = zip(*(tensor.shape for tensor in versions), strict=True)
+        shapes.append(openvino.PartialShape([sizes[0] if len(set(sizes)) == 1 else -1 for sizes in axes]))
+    return shapes
+
+
+def _agree(actual: np.ndarray, expected: np.ndarray) -> bool:
+    if actual.shape != expected.shape:
+        return False
+    # Not all of them: rounding may swap near-equal rows in a top-k selection.
+    return bool(np.isclose(actual, expected, rtol=1e-3, atol=1e-3 * np.abs(expected).mean()).mean() > 0.95)
+
+
+def _keep_coordinates_exact(graph: Any) -> None:
+    """Mark for float32 all that lies between a matrix product and an output or a sampling position.
+
+    In bfloat16 a coordinate above 0.5 moves in steps of 1/256, which is 16 pixels of a phone photo.
+    """
+    pending = list(graph.get_results())
+    for node in graph.get_ops():
+        if node.get_type_name() == "GridSample":
+            pending.append(node.input_value(1).get_node())
+            node.get_rt_info()["precise_0"] = ""
+    seen = set()
+    while pending:
+        node = pending.pop()
+        kind = node.get_type_name()
+        if node.get_name() in seen or kind in _MATRIX_PRODUCTS or kind == "ShapeOf":
+            continue
+        seen.add(node.get_name())
+        node.get_rt_info()["precise_0"] = ""
+        pending += [value.get_node() for value in node.input_values()]
