@@ -9,9 +9,13 @@ from zoo.boxes import clip
 
 
 class Peer:
-    def __init__(self, source):
-        self.network = AutoModelForZeroShotObjectDetection.from_pretrained(source).eval()
-        self.processor = AutoProcessor.from_pretrained(source, backend="pil")
+    def __init__(self, network, processor):
+        self.network, self.processor = network, processor
+
+    @classmethod
+    def from_hub(cls, repo):
+        network = AutoModelForZeroShotObjectDetection.from_pretrained(repo).eval()
+        return cls(network, AutoProcessor.from_pretrained(repo, backend="pil"))
 
     def __call__(self, path, labels):
         """Boxes clipped to the image, scores and labels, best first."""
@@ -28,13 +32,19 @@ class Peer:
         else:
             boxes, scores, numbers = result["boxes"], result["scores"], result["labels"]
         order = np.argsort(-scores.numpy(), kind="stable")
-        return clip(boxes.numpy()[order], image.size), scores.numpy()[order], [labels[n] for n in numbers[order]]
+        return (
+            clip(boxes.numpy()[order], image.size),
+            scores.numpy()[order],
+            [labels[n] for n in numbers[order]],
+        )
 
     def _pool_tokens(self, logits, ids, count):
         """Transformers' own labels are merged and partial, so its logits are pooled as the authors evaluate."""
         stops = (ids == self.processor.tokenizer.convert_tokens_to_ids(".")).nonzero()[:, 0].tolist()
         spans = zip([0, *stops], stops, strict=False)
-        pooled = torch.stack([logits[:, start + 1 : end].sigmoid().mean(dim=1) for start, end in spans], dim=1)
+        pooled = torch.stack(
+            [logits[:, start + 1 : end].sigmoid().mean(dim=1) for start, end in spans], dim=1
+        )
         best = pooled.flatten().topk(min(300, pooled.numel()))
         return best.indices // count, best.values, best.indices % count
 

@@ -20,14 +20,15 @@ _SMALL_TOWER = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers":
 
 
 def write(kind, folder, *, small=True, seed=0):
+    """Save a stand-in, and give transformers' network and processor as they were before saving."""
     torch.manual_seed(seed)
     network, processor = {"omdet": _omdet, "owlv2": _owlv2}.get(kind, _grounding_dino)(kind, small)
     _enliven(network)
     network.save_pretrained(folder)
     processor.tokenizer.save_pretrained(folder)
     processor.image_processor.save_pretrained(folder)
-    _as_published(kind, Path(folder), processor, small)
-    return Path(folder)
+    _as_published(kind, Path(folder), processor)
+    return network.eval(), processor
 
 
 def _enliven(network):
@@ -52,6 +53,7 @@ def _enliven(network):
                 tensor.normal_(std=0.05)
         if hasattr(network, "bbox_embed"):  # Keeps token logits where the sigmoid still tells them apart.
             network.model.decoder.layer_norm.weight *= 0.1
+            network.model.enc_output.bias.zero_()  # Or the masked border cells win every proposal.
 
 
 def _clip_tokenizer(**settings):
@@ -66,7 +68,9 @@ def _omdet(kind, small):
     shrunk = {
         "text_config": {"model_type": "clip_text_model", **_SMALL_TOWER},
         **dict.fromkeys(("text_projection_in_dim", "text_projection_out_dim", "class_embed_dim"), 32),
-        **dict.fromkeys(("encoder_dim_feedforward", "decoder_dim_feedforward", "task_encoder_hidden_dim"), 64),
+        **dict.fromkeys(
+            ("encoder_dim_feedforward", "decoder_dim_feedforward", "task_encoder_hidden_dim"), 64
+        ),
         **dict.fromkeys(("encoder_hidden_dim", "decoder_hidden_dim"), 64),
         "vision_features_channels": [64] * 3,
         "decoder_num_layers": 2,
@@ -111,12 +115,14 @@ def _grounding_dino(kind, small):
         network = tf.GroundingDinoForObjectDetection(tf.GroundingDinoConfig(**settings))
     else:
         network = tf.MMGroundingDinoForObjectDetection(tf.MMGroundingDinoConfig(**settings))
-    size = {"shortest_edge": 240, "longest_edge": 400} if small else {"shortest_edge": 800, "longest_edge": 1333}
+    size = (
+        {"shortest_edge": 240, "longest_edge": 400} if small else {"shortest_edge": 800, "longest_edge": 1333}
+    )
     tokenizer = tf.AutoTokenizer.from_pretrained("google-bert/bert-base-uncased")
     return network, tf.GroundingDinoProcessor(tf.GroundingDinoImageProcessorPil(size=size), tokenizer)
 
 
-def _as_published(kind, folder, processor, small):
+def _as_published(kind, folder, processor):
     """The repos date from transformers 4, which named the processor's class and described timm differently."""
     _edit(folder / "preprocessor_config.json", {"processor_class": type(processor).__name__})
     if kind == "omdet":

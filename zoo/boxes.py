@@ -1,14 +1,24 @@
 """Geometry on arrays of `[x0, y0, x1, y1]` boxes."""
 
+from typing import Any
+
 import numpy as np
 
 _BLOCK = 256
 
 
-def corners(centred: np.ndarray, size: tuple[float, float]) -> np.ndarray:
-    """From (centre x, centre y, width, height), as fractions of a (width, height) frame, to its pixels."""
-    centre, half = centred[..., :2], centred[..., 2:] / 2
-    return np.concatenate([centre - half, centre + half], axis=-1) * np.array(size * 2, np.float32)
+def corners(centred: Any, size: tuple[float, float]) -> Any:
+    """From (centre x, centre y, width, height), as fractions of a (width, height) frame, to its pixels.
+
+    Takes an array or a tensor, and gives float32 of the same kind.
+    """
+    is_array = isinstance(centred, np.ndarray)
+    boxes = centred.astype(np.float32) if is_array else centred.float().clone()
+    boxes[..., :2] -= boxes[..., 2:] / 2
+    boxes[..., 2:] += boxes[..., :2]
+    boxes[..., 0::2] *= size[0]
+    boxes[..., 1::2] *= size[1]
+    return boxes
 
 
 def clip(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -9,6 +9,7 @@ from zoo.detector import Detector
 
 _COMPARED = 10
 _MIN_IOU = 0.95
+_MAX_SMALL_BOX_SHIFT = 2  # Pixels.
 _MAX_SCORE_CHANGE = 0.03
 _MIN_SHARE = 0.9
 
@@ -29,4 +30,6 @@ def agrees_on_samples(half: Detector, full: Detector) -> bool:
 def _has_twin(best: Detections, others: Detections) -> np.ndarray:
     same_label = np.array(best.labels, object)[:, None] == np.array(others.labels, object)
     same_score = np.abs(best.scores[:, None] - others.scores) <= _MAX_SCORE_CHANGE
-    return (same_label & same_score & (iou(best.boxes, others.boxes) >= _MIN_IOU)).any(axis=1)
+    shift = np.abs(best.boxes[:, None] - others.boxes).max(axis=2)
+    same_box = (iou(best.boxes, others.boxes) >= _MIN_IOU) | (shift <= _MAX_SMALL_BOX_SHIFT)
+    return (same_label & same_score & same_box).any(axis=1)

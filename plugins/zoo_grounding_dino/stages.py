@@ -35,7 +35,7 @@ def build(checkpoint: Checkpoint) -> dict[str, Stage]:
     if not config.two_stage or config.position_embedding_type != "sine":
         raise WeightsError(f"{checkpoint.entry.name} is not a two-stage Grounding DINO with sine positions.")
     texts, matches = [], []
-    for length, height, width in ((6, 28, 30), (9, 33, 26)):
+    for length, height, width in ((6, 28, 37), (9, 33, 26)):
         groups = torch.arange(length)[None] // 3
         positions = torch.arange(length)[None] % 3
         texts.append([example_tokens(1, length, config.text_config.vocab_size), positions, groups])

@@ -10,6 +10,8 @@ Shapes = Sequence[Sequence[int]]
 
 # Stands for an infinite logit: its sigmoid is exactly 1, and arithmetic on it stays finite.
 _OUTSIDE = 1e4
+# A centre may be exactly 0.01, as in a map of 50 rows. It is outside, however a runtime rounds the division.
+_BORDER = 0.01 + 1e-6
 
 
 def cell_centres(shapes: Shapes, device: torch.device) -> Tensor:
@@ -28,7 +30,7 @@ def anchor_logits(shapes: Shapes, device: torch.device) -> tuple[Tensor, Tensor]
     anchors = torch.cat(
         [torch.cat([xy, torch.full_like(xy, 0.05 * 2**level)], dim=1) for level, xy in enumerate(levels)]
     )[None]
-    inside = ((anchors > 0.01) & (anchors < 0.99)).all(dim=-1, keepdim=True)
+    inside = ((anchors > _BORDER) & (anchors < 1 - _BORDER)).all(dim=-1, keepdim=True)
     return torch.log(anchors / (1 - anchors)).masked_fill(~inside, _OUTSIDE), inside
 
 

@@ -16,10 +16,9 @@ def load_network(network_class: Any, checkpoint: Checkpoint) -> Any:
     """A transformers network in float32 on the CPU. A missing or misshapen tensor is an error."""
     tensors = _read_tensors(checkpoint)
     with _reading(checkpoint):
-        config = network_class.config_class.from_pretrained(checkpoint.folder, local_files_only=True)
         network, report = network_class.from_pretrained(
             None,
-            config=config,
+            config=_config(checkpoint),
             state_dict=tensors,
             dtype=torch.float32,
             ignore_mismatched_sizes=True,
@@ -30,8 +29,11 @@ def load_network(network_class: Any, checkpoint: Checkpoint) -> Any:
         if names:
             problem = f"{_some(names)} {fault}"
             raise WeightsError(f"{checkpoint.weights} does not fit {checkpoint.entry.name}: {problem}.")
-    if report["unexpected_keys"]:
-        note(f"In {checkpoint.weights}, {_some(report['unexpected_keys'])} unknown and not used.")
+    if unknown := [name for name in report["unexpected_keys"] if not name.endswith("num_batches_tracked")]:
+        note(f"In {checkpoint.weights}, {_some(unknown)} unknown and not used.")
+    for module in network.modules():
+        if hasattr(module, "loss_type"):  # Tracing reads every property, and this one warns when unset.
+            module.loss_type = module.loss_type or "ForObjectDetection"
     return network.eval()
 
 
@@ -40,8 +42,19 @@ def load_processor(checkpoint: Checkpoint) -> Any:
 
     with _reading(checkpoint):
         return AutoProcessor.from_pretrained(
-            checkpoint.folder, local_files_only=True, trust_remote_code=False
+            checkpoint.folder, config=_config(checkpoint), local_files_only=True, trust_remote_code=False
         )
+
+
+def _config(checkpoint: Checkpoint) -> Any:
+    from transformers import CONFIG_MAPPING
+
+    settings = dict(checkpoint.config)
+    # Given a backbone by name and options alone, transformers asks the Hub whether that name is a repo.
+    if settings.get("backbone_kwargs") and settings.get("backbone") and not settings.get("backbone_config"):
+        backbone = {"backbone": settings.pop("backbone"), **settings.pop("backbone_kwargs")}
+        settings["backbone_config"] = {"model_type": "timm_backbone", **backbone}
+    return CONFIG_MAPPING[settings["model_type"]].from_dict(settings)
 
 
 def _read_tensors(checkpoint: Checkpoint) -> dict[str, torch.Tensor]:

@@ -1,0 +1,23 @@
+from collections.abc import Sequence
+
+from PIL import Image
+from transformers import DetrForObjectDetection
+
+from zoo.nn import load_network, load_processor
+from zoo.plugin import Candidates, Checkpoint, Model, Runtime, corners
+
+
+class Detr(Model):
+    def __init__(self, checkpoint: Checkpoint, runtime: Runtime) -> None:
+        super().__init__(checkpoint, runtime)
+        self.processor = load_processor(checkpoint)
+        self.network = runtime.place(load_network(DetrForObjectDetection, checkpoint))
+        # COCO's numbering has gaps, which the checkpoint names "N/A".
+        names = {number: name for number, name in self.network.config.id2label.items() if name != "N/A"}
+        self.columns, self.classes = list(names), list(names.values())
+
+    def detect(self, image: Image.Image, phrases: Sequence[str]) -> Candidates:
+        inputs = self.processor(images=image, return_tensors="pt").to(self.runtime.device)
+        outputs = self.network(**inputs)
+        scores = outputs.logits[0].softmax(dim=-1)[:, self.columns]
+        return Candidates(corners(outputs.pred_boxes[0], image.size), scores)
