@@ -39,7 +39,7 @@ class Peer:
         )
 
     def _pool_tokens(self, logits, ids, count):
-        """Transformers' own labels are merged and partial, so its logits are pooled as the authors evaluate."""
+        """Transformers' own labels are merged and partial, so its logits are pooled the authors' way."""
         stops = (ids == self.processor.tokenizer.convert_tokens_to_ids(".")).nonzero()[:, 0].tolist()
         spans = zip([0, *stops], stops, strict=False)
         pooled = torch.stack(

@@ -54,6 +54,9 @@ def _enliven(network):
         if hasattr(network, "bbox_embed"):  # Keeps token logits where the sigmoid still tells them apart.
             network.model.decoder.layer_norm.weight *= 0.1
             network.model.enc_output.bias.zero_()  # Or the masked border cells win every proposal.
+            # A query's content follows its proposal's rank. Equal neighbours let rounding swap near ties.
+            queries = network.model.query_position_embeddings.weight
+            queries.copy_(queries[torch.arange(len(queries)) // 25])
 
 
 def _clip_tokenizer(**settings):
@@ -123,7 +126,7 @@ def _grounding_dino(kind, small):
 
 
 def _as_published(kind, folder, processor):
-    """The repos date from transformers 4, which named the processor's class and described timm differently."""
+    """The repos date from transformers 4, which named the processor's class and gave timm by name."""
     _edit(folder / "preprocessor_config.json", {"processor_class": type(processor).__name__})
     if kind == "omdet":
         side = processor.image_processor.size["height"]

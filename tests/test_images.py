@@ -55,7 +55,7 @@ def test_everyday_files_read_alike_as_path_bytes_and_image(path):
     pixels = read(path)
     assert pixels.dtype == np.uint8 and pixels.shape[2] == 3
     assert distance(pixels, read(path.read_bytes())) == 0
-    assert distance(pixels, read(Image.open(path))) < (12 if "16" in path.name else 0.01)
+    assert distance(pixels, read(Image.open(path))) == 0
     assert Source.of(path).picture(resolution=40).size == pixels.shape[1::-1]
 
 

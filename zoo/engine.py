@@ -113,7 +113,7 @@ class Engine:
         if boxes.shape[1:] != (4,) or scores.shape != (len(boxes), phrases):
             raise PluginError(
                 f"Family {self.model.checkpoint.entry.family.name!r} gave boxes of shape {boxes.shape} and "
-                f"scores of shape {scores.shape}. They must be (N, 4) and (N, {phrases}): a column per phrase."
+                f"scores of shape {scores.shape}. Give (N, 4) and (N, {phrases}), a column per phrase."
             )
         return Candidates(boxes * np.divide(job.size * 2, job.seen_size * 2, dtype=np.float32), scores)
 

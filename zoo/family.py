@@ -34,9 +34,10 @@ class Scoring(StrEnum):
 Needs = tuple[tuple[str, ...], ...]
 """Groups of file names, of which a checkpoint must have one each."""
 
+TOKENIZER_FILES = ("tokenizer.json", "merges.txt", "vocab.txt")
 CONFIG: Needs = (("config.json",),)
 PROCESSOR: Needs = (*CONFIG, ("preprocessor_config.json", "processor_config.json"))
-PROCESSOR_AND_TOKENIZER: Needs = (*PROCESSOR, ("tokenizer.json", "merges.txt", "vocab.txt"))
+PROCESSOR_AND_TOKENIZER: Needs = (*PROCESSOR, TOKENIZER_FILES)
 
 
 @dataclass(frozen=True, kw_only=True)

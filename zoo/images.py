@@ -81,29 +81,27 @@ def _open(content: bytes, resolution: int | None) -> tuple[Image.Image, tuple[in
     _check_pixels(image.size)
     full_size = image.size
     drafted = resolution and image.format in ("JPEG", "MPO") and image.draft(None, (resolution, resolution))
-    low_bytes = _low_bytes(image, content)
+    low_byte_tiles = _low_byte_tiles(image)
     image.load()
     width, height = full_size if drafted else image.size
     orientation = _orientation(image)
-    if low_bytes is not None:
-        info, image = image.info, Image.fromarray(_to_bytes(np.asarray(image, np.uint16) << 8 | low_bytes))
-        image.info = {"icc_profile": info.get("icc_profile")}
+    # Colour that never sets its top bit is from a sensor of fewer bits, and would be nearly black.
+    if low_byte_tiles and np.asarray(image)[..., :3].max() < 128:
+        twin = Image.open(BytesIO(content))
+        twin.tile = low_byte_tiles
+        image = Image.fromarray(_to_bytes(np.asarray(image, np.uint16) << 8 | np.asarray(twin)))
     return _turned(_flatten(image), orientation), (height, width) if orientation >= 5 else (width, height)
 
 
-def _low_bytes(image: Any, content: bytes) -> np.ndarray | None:
+def _low_byte_tiles(image: Any) -> list[Any]:
     """Pillow keeps the high byte of 16-bit colour. Read with the other byte order, it keeps the low one."""
     tiles = []
     for tile in image.tile:
         packing, *rest = tile.args if isinstance(tile.args, tuple) else [tile.args]
         if image.mode not in ("RGB", "RGBA") or packing not in [image.mode + end for end in _OTHER_BYTE]:
-            return None
+            return []
         tiles.append(tile._replace(args=(image.mode + _OTHER_BYTE[packing[-4:]], *rest)))
-    if not tiles:
-        return None
-    twin = Image.open(BytesIO(content))
-    twin.tile = tiles
-    return np.asarray(twin)
+    return tiles
 
 
 def _orientation(image: Image.Image) -> int:

@@ -9,6 +9,8 @@ from tokenizers import Tokenizer
 
 from zoo import cache
 from zoo.checkpoint import Checkpoint
+from zoo.errors import PluginError
+from zoo.family import TOKENIZER_FILES
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Processing:
         return self.size.get("shortest_edge") or max(self.size["width"], self.size["height"])
 
     def tokenizer(self) -> Tokenizer:
+        if self.tokenizer_json is None:
+            raise PluginError("A family that uses a tokenizer must declare needs=PROCESSOR_AND_TOKENIZER.")
         tokenizer = Tokenizer.from_str(self.tokenizer_json)
         tokenizer.no_padding()
         tokenizer.no_truncation()
@@ -55,11 +59,10 @@ class Processing:
 
 
 def _read(checkpoint: Checkpoint) -> dict[str, Any]:
-    from zoo.nn.pretrained import load_processor
+    from zoo.nn.pretrained import load_image_processor, load_tokenizer
 
-    processor = load_processor(checkpoint)
-    images = getattr(processor, "image_processor", processor)
-    tokenizer = getattr(processor, "tokenizer", None)
+    images = load_image_processor(checkpoint)
+    reads_text = TOKENIZER_FILES in checkpoint.entry.family.needs
     scale = 1 / images.rescale_factor if images.do_rescale else 1
     mean, std = (images.image_mean, images.image_std) if images.do_normalize else (0, 1)
     return {
@@ -67,5 +70,5 @@ def _read(checkpoint: Checkpoint) -> dict[str, Any]:
         "resample": int(images.resample),
         "mean": (np.broadcast_to(mean, 3) * scale).tolist(),
         "std": (np.broadcast_to(std, 3) * scale).tolist(),
-        "tokenizer_json": tokenizer.backend_tokenizer.to_str() if tokenizer else None,
+        "tokenizer_json": load_tokenizer(checkpoint).backend_tokenizer.to_str() if reads_text else None,
     }

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
+from tokenizers import Tokenizer
 
 from zoo.plugin import Candidates, Checkpoint, Limits, Pairs, Processing, Runtime, Stage, StagedModel
 from zoo_grounding_dino.caption import Caption, without_separators
@@ -15,6 +16,8 @@ _THINNEST = 64
 
 
 class GroundingDino(StagedModel):
+    tokenizer: Tokenizer
+
     def __init__(self, checkpoint: Checkpoint, runtime: Runtime) -> None:
         super().__init__(checkpoint, runtime)
         self.processing = Processing.of(checkpoint)

@@ -106,7 +106,8 @@ class MatchStage(nn.Module):
         self.norm, self.final_box_head = model.decoder.layer_norm, network.bbox_embed[-1]
         # MM-Grounding-DINO scales and shifts its logits.
         bias = getattr(network.class_embed[-1], "bias", None)
-        self.logit_scale, self.logit_bias = (1.0, 0.0) if bias is None else (self.width**-0.5, bias.item())
+        self.logit_scale: float = 1 if bias is None else self.width**-0.5
+        self.logit_bias: float = 0 if bias is None else bias.item()
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         """From the image's maps, then the caption's tokens, positions, groups and shares."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
+from tokenizers import Tokenizer
 
 from zoo.plugin import (
     Candidates,
@@ -24,6 +25,7 @@ _RAW_NMS_IOU = 0.5
 
 
 class OmDet(StagedModel):
+    tokenizer: Tokenizer
     # The task sentence names every label of its pass, after the start mark and "Detect", before the end mark.
     limits = Limits(tokens_per_query=_CONTEXT - 4, tokens_per_pass=_CONTEXT - 3, raw_in_one_pass=True)
 
@@ -32,7 +34,6 @@ class OmDet(StagedModel):
         self.processing = Processing.of(checkpoint)
         self.resolution = self.processing.resolution
         self.tokenizer = self.processing.tokenizer()
-        self.tokenize = self.tokenizer.encode
         self.encode_labels = PhraseEncoder(self.tokenizer, partial(self.run, "text"))
 
     def build_stages(self) -> Mapping[str, Stage]:
@@ -47,7 +48,7 @@ class OmDet(StagedModel):
         return self.run("image", pixels)
 
     def encode_text(self, phrases: Sequence[str]) -> Any:
-        *task, end = self.tokenize(f"Detect {', '.join(phrases)}.").ids
+        *task, end = self.tokenizer.encode(f"Detect {', '.join(phrases)}.").ids
         # Only the raw protocol gets here with a sentence that has to be cut.
         _, task_tokens = self.run("text", np.array([[*task[: _CONTEXT - 1], end]], np.int64))
         return self.encode_labels(phrases), task_tokens

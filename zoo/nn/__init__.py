@@ -3,7 +3,7 @@
 from zoo.nn.attention import Attention, DeformableAttention
 from zoo.nn.boxes import anchor_logits, cell_centres, refine
 from zoo.nn.pixels import Normalize, example_pixels
-from zoo.nn.pretrained import load_network, load_processor
+from zoo.nn.pretrained import load_image_processor, load_network, load_tokenizer
 from zoo.nn.tensors import example_features, example_tokens, flatten_maps, take_rows, unit_length
 
 __all__ = [
@@ -16,8 +16,9 @@ __all__ = [
     "example_pixels",
     "example_tokens",
     "flatten_maps",
+    "load_image_processor",
     "load_network",
-    "load_processor",
+    "load_tokenizer",
     "refine",
     "take_rows",
     "unit_length",

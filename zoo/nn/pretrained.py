@@ -11,6 +11,8 @@ from zoo.checkpoint import Checkpoint
 from zoo.errors import WeightsError, brief
 from zoo.notes import note
 
+_FROM_DISK = {"local_files_only": True, "trust_remote_code": False}
+
 
 def load_network(network_class: Any, checkpoint: Checkpoint) -> Any:
     """A transformers network in float32 on the CPU. A missing or misshapen tensor is an error."""
@@ -37,13 +39,18 @@ def load_network(network_class: Any, checkpoint: Checkpoint) -> Any:
     return network.eval()
 
 
-def load_processor(checkpoint: Checkpoint) -> Any:
-    from transformers import AutoProcessor
+def load_image_processor(checkpoint: Checkpoint) -> Any:
+    from transformers import AutoImageProcessor
 
     with _reading(checkpoint):
-        return AutoProcessor.from_pretrained(
-            checkpoint.folder, config=_config(checkpoint), local_files_only=True, trust_remote_code=False
-        )
+        return AutoImageProcessor.from_pretrained(checkpoint.folder, config=_config(checkpoint), **_FROM_DISK)
+
+
+def load_tokenizer(checkpoint: Checkpoint) -> Any:
+    from transformers import AutoTokenizer
+
+    with _reading(checkpoint):
+        return AutoTokenizer.from_pretrained(checkpoint.folder, config=_config(checkpoint), **_FROM_DISK)
 
 
 def _config(checkpoint: Checkpoint) -> Any:

@@ -25,7 +25,7 @@ _SINGULAR_ENDINGS = (("(?<!s)s$", ""), ("(?<=[sxzho])es$", ""), ("ies$", "y"))
 def select_classes(
     queries: Sequence[str], classes: Sequence[str], entry: Entry
 ) -> tuple[tuple[str, ...], ...]:
-    """For each class, the labels that it is reported under: the queries that name it, or else its own name."""
+    """For each class, the labels it is reported under: the queries that name it, or else its own name."""
     if not queries:
         return tuple((name,) for name in classes)
     names = _index(classes, entry)

@@ -45,6 +45,7 @@ def make_plan(model: Model, queries: tuple[str, ...], raw: bool) -> Plan:
         lengths[phrase] = length
     # Sorted, the same queries in any order make the same passes.
     phrases = list(askers) if raw else sorted(askers)
+    passes: list[tuple[str, ...]]
     if entry.family.scoring is Scoring.PER_PHRASE:
         passes = [(phrase,) for phrase in phrases]
     elif raw and model.limits.raw_in_one_pass:

@@ -15,6 +15,7 @@ from zoo.runtimes.base import Stage, to_numpy
 from zoo.runtimes.converted import Graph
 from zoo.runtimes.ov import openvino
 
+_KEEP_FLOAT32 = "precise_0"  # OpenVINO 2027 drops this mark, hence the cap in pyproject.toml.
 _MATRIX_PRODUCTS = {"MatMul", "Convolution", "GroupConvolution", "ScaledDotProductAttention"}
 
 
@@ -44,8 +45,8 @@ def _convert(stage: Stage, files: list[Path]) -> None:
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         traced = torch.jit.trace(module, first, check_trace=False)
         graph = openvino.convert_model(traced, example_input=first, input=_input_shapes(stage))
+        _keep_coordinates_exact(graph)
         expected = module(*last)
-    _keep_coordinates_exact(graph)
     try:
         openvino.save_model(graph, files[0], compress_to_fp16=False)
     except RuntimeError as error:  # A full disk must not be remembered as a stage that cannot convert.
@@ -81,7 +82,7 @@ def _keep_coordinates_exact(graph: Any) -> None:
     for node in graph.get_ops():
         if node.get_type_name() == "GridSample":
             pending.append(node.input_value(1).get_node())
-            node.get_rt_info()["precise_0"] = ""
+            node.get_rt_info()[_KEEP_FLOAT32] = ""
     seen = set()
     while pending:
         node = pending.pop()
@@ -89,5 +90,5 @@ def _keep_coordinates_exact(graph: Any) -> None:
         if node.get_name() in seen or kind in _MATRIX_PRODUCTS or kind == "ShapeOf":
             continue
         seen.add(node.get_name())
-        node.get_rt_info()["precise_0"] = ""
+        node.get_rt_info()[_KEEP_FLOAT32] = ""
         pending += [value.get_node() for value in node.input_values()]

@@ -26,10 +26,11 @@ class OpenVinoRuntime(Runtime):
         build = once(build)
 
         def convert() -> dict[str, Any]:
-            note(f"Preparing {checkpoint.entry.name} for this CPU. This happens once.")
             from zoo.runtimes.conversion import convert_stages
 
-            return convert_stages(build(), folder)
+            stages = build()
+            note(f"Preparing {checkpoint.entry.name} for this CPU. This happens once.")
+            return convert_stages(stages, folder)
 
         def whole(manifest: dict[str, Any]) -> bool:
             files = [item for graph in manifest.values() if graph for item in graph["sizes"].items()]

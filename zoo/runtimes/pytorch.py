@@ -37,7 +37,7 @@ class TorchRuntime(Runtime):
 
     def _on_device(self, value: Any) -> torch.Tensor:
         if isinstance(value, np.ndarray):
-            value = torch.from_numpy(np.require(value, requirements="CW"))
+            value = torch.from_numpy(np.require(value, requirements=["C", "W"]))
         return value.to(self.device)
 
 

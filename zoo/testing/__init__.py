@@ -50,7 +50,8 @@ def check(
         catalogue or Catalogue(), os.fspath(model), None if weights is None else Path(weights)
     )
     subject = Subject(checkpoint, trained, example)
-    outcomes, failures = {}, {}
+    outcomes: dict[str, str] = {}
+    failures: dict[str, str] = {}
     for name, run in _CHECKS.items():
         try:
             run(subject)

@@ -92,7 +92,7 @@ def scoring(subject: Subject) -> None:
     if declared is Scoring.INDEPENDENT:
         require(
             independent,
-            "The family declares Scoring.INDEPENDENT, but a phrase's boxes or scores change with the phrases. "
+            "The family declares Scoring.INDEPENDENT, but its boxes or scores change with the other phrases. "
             "Declare Scoring.JOINT, or Scoring.PER_PHRASE if each phrase needs its own pass.",
         )
     else:

@@ -3,14 +3,14 @@ from collections.abc import Sequence
 from PIL import Image
 from transformers import DetrForObjectDetection
 
-from zoo.nn import load_network, load_processor
+from zoo.nn import load_image_processor, load_network
 from zoo.plugin import Candidates, Checkpoint, Model, Runtime, corners
 
 
 class Detr(Model):
     def __init__(self, checkpoint: Checkpoint, runtime: Runtime) -> None:
         super().__init__(checkpoint, runtime)
-        self.processor = load_processor(checkpoint)
+        self.processor = load_image_processor(checkpoint)
         self.network = runtime.place(load_network(DetrForObjectDetection, checkpoint))
         # COCO's numbering has gaps, which the checkpoint names "N/A".
         names = {number: name for number, name in self.network.config.id2label.items() if name != "N/A"}

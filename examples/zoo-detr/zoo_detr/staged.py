@@ -1,4 +1,4 @@
-"""The same detector with its network as a stage. To use it, name `zoo_detr.staged:StagedDetr` as the model."""
+"""The same detector with its network as a stage. To use it, set model="zoo_detr.staged:StagedDetr"."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,0 +1,106 @@
+"""From a file to boxes, in a warm process."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL import Image
+from transformers import AutoModelForZeroShotObjectDetection, AutoProcessor
+
+import standins
+import zoo
+from measuring import QUERIES, medians, photos, report
+from support import OWL_REPO
+
+
+def direct_call(network: Any, processor: Any, device: str) -> Any:
+    """Transformers as its documentation uses it, with the quicker of its two image processors."""
+    network = network.to(device).eval()
+
+    def run(path: Path) -> Any:
+        image = Image.open(path).convert("RGB")
+        inputs = processor(images=image, text=[QUERIES], return_tensors="pt").to(device, network.dtype)
+        with torch.inference_mode():
+            outputs = network(**inputs)
+        found = processor.post_process_grounded_object_detection(outputs, target_sizes=[image.size[::-1]])
+        return found[0]["boxes"].cpu()
+
+    return run
+
+
+def owlvit(scratch: Path) -> None:
+    detector, processor = zoo.load("owlvit-b32"), AutoProcessor.from_pretrained(OWL_REPO)
+    half = "bfloat16" if detector.device == "cpu" else "float16"
+    peers = {
+        kind: direct_call(
+            AutoModelForZeroShotObjectDetection.from_pretrained(OWL_REPO, dtype=kind),
+            processor,
+            detector.device,
+        )
+        for kind in ("float32", half)
+    }
+    print(detector)
+    paths = photos(81, scratch)
+    times = medians(
+        {
+            "zoo": lambda path: detector.predict(path, QUERIES),
+            "one new": lambda path: detector.predict(path, f"box {path.stem[-3:]}"),
+            "five new": lambda path: detector.predict(
+                path, [f"{query} {path.stem[-3:]}" for query in QUERIES]
+            ),
+            **peers,
+        },
+        paths[:21],
+    )
+    for kind in peers:
+        report("an unseen photo, 5 queries", times["zoo"], times[kind], f"transformers {kind}")
+    report("a new query on the same photo", times["one new"], times["zoo"], "the first")
+    report("5 new queries on the same photo", times["five new"], times["zoo"], "the first")
+
+    start = time.perf_counter()
+    count = sum(1 for _ in detector.predict_many(paths[21:61], QUERIES))
+    report(
+        "a folder, per photo", (time.perf_counter() - start) / count, times["float32"], "transformers float32"
+    )
+
+    many = [f"thing number {number}" for number in range(1203)]
+    pairs = zip(paths[61:71], paths[71:], strict=True)
+    times = medians(
+        {
+            "many": lambda two: detector.predict(two[0], many),
+            "one": lambda two: detector.predict(two[1], "dog"),
+        },
+        pairs,
+    )
+    report("1,203 queries, after the first photo", times["many"], times["one"], "one query")
+
+    large = [scratch / f"large{number}.jpg" for number in range(4)]
+    for path, source in zip(large, paths, strict=False):
+        Image.open(source).resize((8000, 6000)).save(path, quality=92)
+    times = medians({"zoo": lambda path: detector.predict(path, QUERIES), "peer": peers["float32"]}, large)
+    report("a 48-megapixel JPEG", times["zoo"], times["peer"], "transformers float32")
+
+
+def families(scratch: Path) -> None:
+    """Random weights of the published sizes."""
+    for kind in ("omdet", "owlv2", "grounding-dino"):
+        network, processor = standins.write(kind, scratch / kind, small=False)
+        quicker = type(processor.image_processor).__name__.removesuffix("Pil")
+        processor.image_processor = getattr(standins.tf, quicker).from_pretrained(scratch / kind)
+        start = time.perf_counter()
+        default = zoo.load(scratch / kind)
+        print(f"{kind}: prepared in {time.perf_counter() - start:.1f} s; auto chose {default.precision}")
+        half = "bfloat16" if default.device == "cpu" else "float16"
+        detectors = {
+            precision: zoo.load(scratch / kind, precision=precision) for precision in ("float32", half)
+        }
+        contenders = {
+            precision: lambda path, detector=detector: detector.predict(path, QUERIES)
+            for precision, detector in detectors.items()
+        }
+        times = medians(
+            {**contenders, "peer": direct_call(network, processor, default.device)}, photos(6, scratch)
+        )
+        for precision in detectors:
+            report(f"{kind}, {precision}", times[precision], times["peer"], "transformers float32")

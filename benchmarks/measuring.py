@@ -1,0 +1,43 @@
+"""Inputs, timing and reporting for the benchmarks."""
+
+import random
+import statistics
+import time
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from support import SHARED
+from zoo import samples
+
+QUERIES = ["person", "red car", "dog", "coffee cup", "traffic light"]
+
+
+def photos(count: int, scratch: Path) -> list[Path]:
+    """Different photos: COCO's where ZOO_SHARED has them, or else crops of the samples."""
+    seeded = random.Random(0)
+    if SHARED:
+        return seeded.sample(sorted((SHARED / "data/coco_val/images").iterdir()), count)
+    paths = [scratch / f"{number}.jpg" for number in range(count)]
+    for path in paths:
+        image = Image.open(seeded.choice(list(samples.QUERIES)))
+        image.crop((seeded.randrange(80), seeded.randrange(80), *image.size)).resize((640, 480)).save(path)
+    return paths
+
+
+def medians(contenders: Mapping[str, Callable[[Any], object]], inputs: Iterable[Any]) -> dict[str, float]:
+    """Median seconds of each. They take turns on every input, and the first input only warms them up."""
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    for item in inputs:
+        for name, run in contenders.items():
+            time.sleep(0.05)  # The other runtime's threads spin for a moment before they sleep.
+            start = time.perf_counter()
+            run(item)
+            times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
+
+
+def report(work: str, ours: float, peer: float, beside: str) -> None:
+    print(f"{work}: {ours:.3f} s; {beside}: {peer:.3f} s; {peer / ours:.2f}x", flush=True)

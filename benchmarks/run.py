@@ -1,0 +1,38 @@
+"""Measure the zoo beside transformers, in one run: `python benchmarks/run.py [SECTION...]`."""
+
+import argparse
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))  # For the stand-ins and the AP measure.
+
+import accuracy
+import latency
+import processes
+
+SECTIONS = {
+    "processes": processes.whole_processes,
+    "plugins": processes.many_plugins,
+    "owlvit": latency.owlvit,
+    "families": latency.families,
+    "accuracy": accuracy.owlvit,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; all by default")
+    chosen = parser.parse_args().sections or list(SECTIONS)
+    if unknown := set(chosen) - set(SECTIONS):
+        parser.error(f"unknown section {unknown.pop()}")
+    for name in chosen:
+        with tempfile.TemporaryDirectory() as scratch:
+            os.environ["ZOO_CACHE"] = str(Path(scratch, "cache"))
+            print(f"\n## {name}\n", flush=True)
+            SECTIONS[name](Path(scratch))
+
+
+if __name__ == "__main__":
+    main()
