@@ -1,6 +1,5 @@
 """The encoder and decoder layers, over transformers' weights. Nothing is padded, so nothing is masked."""
 
-import math
 from typing import Any
 
 import torch
@@ -9,13 +8,6 @@ from torch import Tensor, nn
 from zoo.nn import Attention, DeformableAttention
 
 Shapes = list[tuple[int, int]]
-
-
-def sine_code(values: Tensor, width: int, temperature: float = 10_000) -> Tensor:
-    """(..., K) to (..., K * width): sines and cosines of each value, interleaved."""
-    periods = temperature ** (torch.arange(0, width, 2, device=values.device).float() / width)
-    angles = values[..., None] * (2 * math.pi) / periods
-    return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(-3)
 
 
 class Fusion(nn.Module):

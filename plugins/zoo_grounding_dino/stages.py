@@ -20,8 +20,9 @@ from zoo.nn import (
     refine,
     take_rows,
 )
+from zoo.nn.positions import cell_codes, sine_code
 from zoo.plugin import Checkpoint, Processing, Stage
-from zoo_grounding_dino.layers import DecoderLayer, EncoderLayer, sine_code
+from zoo_grounding_dino.layers import DecoderLayer, EncoderLayer
 
 _PATCH = 4
 
@@ -142,16 +143,8 @@ class MatchStage(nn.Module):
         return refine(boxes, self.final_box_head(queries)), scores.clamp(max=1)
 
     def _cell_codes(self, shapes: list[tuple[int, int]], device: torch.device) -> Tensor:
-        codes = []
-        for level, (height, width) in enumerate(shapes):
-            y, x = (
-                sine_code(
-                    (torch.arange(size, device=device).float()[:, None] + 1) / (size + 1e-6),
-                    self.width // 2,
-                    self.temperature,
-                )
-                for size in (height, width)
-            )
-            grid = torch.cat(torch.broadcast_tensors(y[:, None], x[None, :]), dim=-1)
-            codes.append(grid.flatten(0, 1) + self.level_codes[level])
+        codes = [
+            cell_codes(height, width, self.width, device, self.temperature) + self.level_codes[level]
+            for level, (height, width) in enumerate(shapes)
+        ]
         return torch.cat(codes)[None]
