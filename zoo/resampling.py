@@ -4,7 +4,7 @@ import numpy as np
 
 
 def resize_bilinear(values: np.ndarray, *sizes: tuple[int, int]) -> np.ndarray:
-    """Resize (..., height, width) to each (width, height) in turn, without antialiasing or aligned corners."""
+    """Resize (..., height, width) to each (width, height) in turn, unaligned and without antialiasing."""
     # The axes are independent. Columns are slow to gather, so they go first, while there are few rows.
     for width, _ in sizes:
         values = _resize_axis(values, width, -1)
