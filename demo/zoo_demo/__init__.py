@@ -1,0 +1,1 @@
+"""The zoo in a browser. `zoo demo` runs `zoo_demo.server.serve`."""

@@ -1,0 +1,73 @@
+"""The Compare tab."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import gradio as gr
+
+from zoo.errors import UsageError
+from zoo_demo import limits, views
+from zoo_demo.form import EVENT, Form
+from zoo_demo.results import Search
+from zoo_demo.service import MODEL_QUEUE, Service, explain
+from zoo_demo.tasks import Task, read_text, tasks_of
+
+_START = views.hint("See several models side by side, on the same image and queries.")
+
+
+class CompareTab:
+    def __init__(self, service: Service, form: Form) -> None:
+        self._service, self._shelf = service, service.shelf
+        self._entries = [entry for entry in self._shelf.entries.values() if Task.FIND in tasks_of(entry)]
+        at_hand = [entry for entry in self._entries if self._shelf.is_downloaded(entry)]
+        at_hand.sort(key=lambda entry: entry is not self._shelf.first.entry)
+        self.models = gr.Dropdown(
+            self._choices(),
+            value=[entry.name for entry in at_hand[:2]],
+            multiselect=True,
+            max_choices=limits.COMPARED_MODELS,
+            label=f"Models (2 to {limits.COMPARED_MODELS})",
+            elem_id="models",
+        )
+        view = gr.HTML(_START, elem_id="comparison")
+        inputs = [form.image, form.text, self.models]
+        compared = form.compare.click(self._compare, inputs, view, **EVENT, **MODEL_QUEUE)
+        compared.then(self.refresh, None, self.models, **EVENT)
+        gr.on([form.image.upload, form.image.clear], lambda: _START, None, view, **EVENT)
+
+    def refresh(self) -> Any:
+        return gr.update(choices=self._choices())
+
+    def _choices(self) -> list[tuple[str, str]]:
+        return views.model_choices(self._shelf, self._entries, brief=True)
+
+    def _compare(self, image: object, text: object, names: object) -> Iterator[str]:
+        try:
+            if not isinstance(names, list) or not 2 <= len(names) <= limits.COMPARED_MODELS:
+                raise UsageError(f"Choose from 2 to {limits.COMPARED_MODELS} models to compare.")
+            upload, queries = self._service.files.upload(image), read_text(text, Task.FIND)
+            searches = [Search(upload, self._shelf.entry(name), queries) for name in names]
+        except Exception as error:
+            yield views.problem(explain(error))
+            return
+        cards = {search.entry.name: views.hint("Waiting") for search in searches}
+        for search in searches:
+            for card in self._card(search):
+                cards[search.entry.name] = card
+                yield views.side_by_side(cards)
+
+    def _card(self, search: Search) -> Iterator[str]:
+        """Each state of one model's card. Its failure costs the others nothing."""
+        entry = search.entry
+        try:
+            self._service.check(search)
+            loading = self._shelf.fetch(entry)
+            yield from views.until_loaded(loading)
+            detector = loading.detector.result()
+            yield views.busy(f"Running {entry.name}")
+            result = self._service.run(search, detector, afresh=True)
+            yield views.compared(result, self._service.threshold(entry)) + views.model_card(
+                self._shelf, entry
+            )
+        except Exception as error:
+            yield views.problem(explain(error))

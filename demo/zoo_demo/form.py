@@ -1,0 +1,84 @@
+"""The image and the words, which both tabs use."""
+
+from typing import Any
+
+import gradio as gr
+
+from zoo import samples
+from zoo.catalogue import Entry
+from zoo.errors import ZooError
+from zoo_demo import views
+from zoo_demo.service import Service
+from zoo_demo.tasks import Task, has_only_classes, task_for
+
+# Gradio would decode and rewrite the image, so the handlers get their inputs as sent, and check them.
+EVENT: dict[str, Any] = {"preprocess": False, "api_visibility": "private", "show_progress": "hidden"}
+
+_RUN_THE_OPEN_TAB = "() => [...document.querySelectorAll('button.run')].find(b => b.offsetParent)?.click()"
+_WORDING = {
+    Task.FIND: ("What to look for", "red car, bicycle, person", "Separate phrases with commas."),
+    Task.GROUND: ("Caption", "a dog chasing a red ball", "Each phrase of the sentence gets its boxes."),
+    Task.ASK: ("Question", "What colour is the car?", "The boxes show what the answer rests on."),
+}
+_CLASS_WORDING = ("Classes to look for", "all of its classes", "Separate them with commas, or leave empty.")
+_SENTENCES = {
+    samples.COFFEE: {Task.GROUND: "a cup and a spoon on a saucer", Task.ASK: "What is on the saucer?"},
+    samples.ASTRONAUT: {Task.GROUND: "a person beside a flag", Task.ASK: "What colour is the suit?"},
+}
+
+
+def wording(task: Task, *, classes: bool = False) -> dict[str, Any]:
+    words = _CLASS_WORDING if classes and task == Task.FIND else _WORDING[task]
+    return dict(zip(("label", "placeholder", "info"), words, strict=True))
+
+
+class Form:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        entry = service.shelf.first.entry
+        self.image = gr.Image(
+            label="Image",
+            sources=["upload", "webcam", "clipboard"],
+            webcam_options=gr.WebcamOptions(mirror=False),
+            buttons=[],
+            height=280,
+            elem_id="image",
+        )
+        self.text = gr.Textbox(
+            **wording(task_for(entry, None), classes=has_only_classes(entry)), max_lines=5, elem_id="text"
+        )
+        self.detect = gr.Button("Detect", variant="primary", elem_classes="run")
+        self.compare = gr.Button("Compare", variant="primary", elem_classes="run", visible=False)
+        self._photos = {photo: service.files.example(photo) for photo in samples.QUERIES}
+        with gr.Row(elem_id="examples"):
+            self._examples = {
+                photo: gr.Button(f"Try: {', '.join(samples.QUERIES[photo])}", icon=str(copy), min_width=120)
+                for photo, copy in self._photos.items()
+            }
+        gr.HTML(views.LIMITS)
+        self.text.submit(None, js=_RUN_THE_OPEN_TAB)
+        self.image.upload(self._make_visible, self.image, self.image, **EVENT)
+
+    def connect_examples(self, model: gr.Dropdown, task: gr.Radio, comparing: gr.Checkbox) -> None:
+        for photo, button in self._examples.items():
+
+            def fill(name: object, wanted: object, both: object, photo: Any = photo) -> tuple[str, str]:
+                entry = self._service.shelf.entry(name)
+                return str(self._photos[photo]), _example_text(photo, None if both else entry, wanted)
+
+            filled = button.click(fill, [model, task, comparing], [self.image, self.text], **EVENT)
+            filled.success(None, js=_RUN_THE_OPEN_TAB)
+
+    def _make_visible(self, image: object) -> Any:
+        files = self._service.files
+        try:
+            stand_in = files.stand_in(files.upload(image))
+        except ZooError:  # Detect explains.
+            stand_in = None
+        return str(stand_in) if stand_in else gr.skip()
+
+
+def _example_text(photo: Any, entry: Entry | None, wanted: object) -> str:
+    if entry and (task := task_for(entry, wanted)) != Task.FIND:
+        return _SENTENCES[photo][task]
+    return "" if entry and has_only_classes(entry) else ", ".join(samples.QUERIES[photo])

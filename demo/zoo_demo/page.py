@@ -1,0 +1,74 @@
+"""The whole page, and the API beside it."""
+
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from zoo.errors import QueryError
+from zoo_demo import limits, views
+from zoo_demo.compare import CompareTab
+from zoo_demo.detect import DetectTab
+from zoo_demo.form import EVENT, Form, wording
+from zoo_demo.service import MODEL_QUEUE, Service, explain
+from zoo_demo.tasks import Task, within_limits
+
+
+def appearance() -> dict[str, Any]:
+    """Arguments for `launch`. The fonts are the visitor's own, where Gradio's would come from Google."""
+    theme = gr.themes.Default(
+        primary_hue="indigo",
+        neutral_hue="slate",
+        font=["system-ui", "Segoe UI", "Roboto", "Helvetica", "Arial", "sans-serif"],
+        font_mono=["ui-monospace", "Menlo", "Consolas", "monospace"],
+        radius_size="lg",
+    ).set(button_primary_background_fill="*primary_600", button_primary_background_fill_hover="*primary_700")
+    return {"theme": theme, "css_paths": Path(__file__).with_name("style.css"), "footer_links": ["api"]}
+
+
+def build(service: Service) -> gr.Blocks:
+    with gr.Blocks(title="Detector zoo", analytics_enabled=False, fill_width=True) as page:
+        gr.HTML(views.HEADER)
+        with gr.Row(elem_id="columns"):
+            with gr.Column(scale=3, min_width=300):
+                form = Form(service)
+            with gr.Column(scale=8, min_width=480), gr.Tabs():
+                with gr.Tab("Detect") as detect_tab:
+                    detect = DetectTab(service, form)
+                with gr.Tab("Compare") as compare_tab:
+                    compare = CompareTab(service, form)
+        comparing = gr.Checkbox(visible=False)
+        detect.connect(page)
+        form.connect_examples(detect.model, detect.task, comparing)
+
+        def turn_to(tab: gr.Tab, words: dict[str, Any]) -> tuple[Any, ...]:
+            buttons = gr.update(visible=tab is detect_tab), gr.update(visible=tab is compare_tab)
+            return tab is compare_tab, *buttons, gr.update(**words)
+
+        shared = [comparing, form.detect, form.compare, form.text]
+        detect_tab.select(
+            lambda name, task: turn_to(detect_tab, detect.text_wording(name, task)),
+            [detect.model, detect.task],
+            shared,
+            **EVENT,
+        )
+        compare_tab.select(lambda: turn_to(compare_tab, wording(Task.FIND)), None, shared, **EVENT)
+        compare_tab.select(compare.refresh, None, compare.models, **EVENT)
+        _add_api(service)
+    return page.queue(max_size=limits.WAITING_REQUESTS, default_concurrency_limit=4, api_open=False)
+
+
+def _add_api(service: Service) -> None:
+    def predict(image: gr.FileData, queries: list[str] | None = None, model: str | None = None) -> dict:
+        """Find what the queries describe, and give the record that `zoo predict --json` prints."""
+        try:
+            entry = service.shelf.first.entry if model is None else service.shelf.entry(model)
+            if not isinstance(queries, list | str | None):
+                raise QueryError("The queries must be a list of strings.")
+            upload = service.files.upload(image)
+            found = service.predict(entry, upload.read(), within_limits(queries or []))
+        except Exception as error:
+            raise gr.Error(explain(error), print_exception=False) from error
+        return found.to_dict() | {"image": upload.name}
+
+    gr.api(predict, api_name="predict", **MODEL_QUEUE)

@@ -1,0 +1,103 @@
+"""What the page and the API share: the models, the files, and each visitor's last result."""
+
+import time
+from collections.abc import Sequence
+from threading import Lock
+from typing import Any
+
+from cachetools import TTLCache
+
+from zoo.catalogue import Entry
+from zoo.detections import Detections
+from zoo.detector import Detector
+from zoo.errors import QueryError, ZooError, brief
+from zoo.family import Ability
+from zoo.notes import logger
+from zoo_demo import limits
+from zoo_demo.files import Files
+from zoo_demo.results import Result, Search
+from zoo_demo.shelf import Shelf
+from zoo_demo.tasks import Task
+
+# The model runs one request at a time. The others meanwhile decode, draw, or wait for a download.
+MODEL_QUEUE: dict[str, Any] = {"concurrency_id": "models", "concurrency_limit": 4}
+
+
+class Service:
+    def __init__(self, shelf: Shelf, files: Files, *, raw: bool = False, own_weights: bool = False) -> None:
+        self.shelf, self.files, self.raw, self._own_weights = shelf, files, raw, own_weights
+        self._turn = Lock()
+        self._lock = Lock()
+        self._results: TTLCache[str | None, Result] = TTLCache(
+            limits.KEPT_RESULT_BYTES,
+            limits.KEPT_MINUTES * 60,
+            getsizeof=lambda result: min(result.bytes, limits.KEPT_RESULT_BYTES),
+        )
+
+    def threshold(self, entry: Entry) -> float:
+        return 0 if self.raw else entry.threshold
+
+    def options(self, entry: Entry) -> list[str]:
+        """Those of `zoo demo` that another command needs in order to give the same answers."""
+        options = ["--raw"] if self.raw else []
+        if self._own_weights and entry is self.shelf.first.entry:
+            options += ["--weights", self.shelf.first.weights.name]
+        for name in ("precision", "runtime"):
+            if (value := getattr(self.shelf.choice, name)) != "auto":
+                options += [f"--{name}", value]
+        return options
+
+    def predict(self, entry: Entry, image: bytes, queries: Sequence[str]) -> Detections:
+        detector = self.shelf.fetch(entry).detector.result()
+        with self._turn:
+            return detector.predict(image, queries, raw=self.raw)
+
+    def check(self, search: Search) -> None:
+        """Refuse now what would otherwise fail after a long download."""
+        if not search.texts and Ability.FIXED_CLASSES not in search.entry.abilities:
+            raise QueryError('Type what to look for, such as "red car, bicycle".')
+        search.upload.read()
+
+    def run(self, search: Search, detector: Detector, *, afresh: bool = False) -> Result:
+        """`afresh` reuses no image features, so that the times of several models are comparable."""
+        image = search.upload.read()
+        settings: dict[str, Any] = {"threshold": 0, "top": search.top}
+        if search.masks:
+            settings["masks"] = True
+        with self._turn:
+            start = time.perf_counter()
+            if search.task == Task.ASK:
+                found = detector.ask(image, search.texts[0], **settings)
+            elif search.task == Task.GROUND:
+                found = detector.ground(image, search.texts[0], raw=self.raw, **settings)
+            elif afresh:
+                [found] = detector.predict_many([image], search.texts, raw=self.raw, **settings)
+            else:
+                found = detector.predict(image, search.texts, raw=self.raw, **settings)
+            seconds = time.perf_counter() - start
+        return Result(search, found, seconds, f"{detector.device}, {detector.runtime}, {detector.precision}")
+
+    def keep(self, visitor: str | None, result: Result | None) -> None:
+        with self._lock:
+            self._results.pop(visitor, None)
+            if result:
+                self._results[visitor] = result
+
+    def kept(self, visitor: str | None) -> Result | None:
+        with self._lock:
+            if result := self._results.get(visitor):
+                self._results[visitor] = result  # Its time starts again.
+            return result
+
+    def sweep(self) -> None:
+        with self._lock:
+            self._results.expire()
+        self.files.sweep()
+
+
+def explain(error: Exception) -> str:
+    """One line for the visitor. A fault in the program is also told in full to whoever runs the server."""
+    if isinstance(error, ZooError):
+        return str(error)
+    logger.error("A request failed: %s: %s", type(error).__name__, brief(error), exc_info=error)
+    return f"Something went wrong on the server ({type(error).__name__}). Its log has the details."
