@@ -39,5 +39,15 @@ def medians(contenders: Mapping[str, Callable[[Any], object]], inputs: Iterable[
     return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
 
 
+def yardstick() -> float:
+    """Seconds of torchvision's ResNet-50 on 1 x 3 x 800 x 1216, the unit for the ports' original code."""
+    import torch
+    from torchvision.models import resnet50
+
+    network = resnet50().eval()
+    with torch.inference_mode():
+        return medians({"resnet": network}, [torch.randn(1, 3, 800, 1216)] * 6)["resnet"]
+
+
 def report(work: str, ours: float, peer: float, beside: str) -> None:
     print(f"{work}: {ours:.3f} s; {beside}: {peer:.3f} s; {peer / ours:.2f}x", flush=True)

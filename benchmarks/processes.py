@@ -30,6 +30,11 @@ def run(*command: object, **env: object) -> str:
     ).stdout
 
 
+def peak_memory(command: list[object]) -> float:
+    """In GB."""
+    return int(run(sys.executable, "-c", PEAK_MEMORY, *command)) / 1e9
+
+
 def whole_processes(scratch: Path) -> None:
     def predict(path: Path) -> list[object]:
         return [*ZOO, "predict", path, *QUERIES, "-m", "owlvit-b32"]
@@ -45,7 +50,7 @@ def whole_processes(scratch: Path) -> None:
     }
     times = medians(contenders, paths)
     report("zoo predict", times["zoo"], times["peer"], "a script using the pipeline")
-    print(f"peak memory: {int(run(sys.executable, '-c', PEAK_MEMORY, *predict(paths[0]))) / 1e9:.2f} GB")
+    print(f"peak memory: {peak_memory(predict(paths[0])):.2f} GB")
 
 
 def many_plugins(scratch: Path) -> None:

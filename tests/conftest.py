@@ -1,4 +1,5 @@
 import os
+import shutil
 from functools import cache
 from pathlib import Path
 
@@ -20,13 +21,14 @@ def _own_cache(tmp_path_factory):
         patch.delenv("ZOO_CONFIG", raising=False)
         patch.chdir(tmp_path_factory.mktemp("cwd"))
         yield
+        shutil.rmtree(os.environ["ZOO_CACHE"], ignore_errors=True)
 
 
 @pytest.fixture(scope="session")
 def needs_hub():
     """Real weights and vocabularies. In CI, being without them is a failure and not a skip."""
     from zoo.catalogue import Catalogue
-    from zoo.checkpoint import obtain
+    from zoo.obtaining import obtain
 
     try:
         obtain(Catalogue()["owlvit-b32"])
@@ -53,6 +55,25 @@ def standin(needs_hub, tmp_path_factory):
         return folder, Peer(*standins.write(kind, folder, small=small))
 
     return make
+
+
+@pytest.fixture(scope="session")
+def published(needs_hub, tmp_path_factory):
+    """published(name) gives a file with the layout of that published checkpoint, filled with seeded noise."""
+    from reference import standin
+    from reference_cases import REFERENCE
+
+    written = []
+
+    @cache
+    def make(name, seed=0):
+        written.append(tmp_path_factory.mktemp(name) / "standin.pth")
+        standin.write(REFERENCE / name, written[-1], seed)
+        return written[-1]
+
+    yield make
+    for path in written:  # Pytest would keep gigabytes of them.
+        path.unlink()
 
 
 @pytest.fixture(scope="session")

@@ -13,7 +13,7 @@ BUILT_IN = list(read_config(ROOT / "zoo.toml").models)
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_every_entry_is_described(name):
     entry = Catalogue()[name]
-    assert entry.repo and entry.licence and entry.size_mb and entry.description
+    assert (entry.repo or entry.url) and entry.licence and entry.size_mb and entry.description
     assert entry.accuracy.endswith(")")  # The figure's origin.
 
 

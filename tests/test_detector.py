@@ -188,7 +188,7 @@ def test_a_per_phrase_family_gets_one_phrase_a_pass(tmp_path):
 
 def test_omdets_task_sentence_is_never_cut(detectors):
     detector = detectors("omdet")
-    plan = detector._request([f"St. Bernard's no. {n}-b" for n in range(60)], None, None, False).plan
+    plan = detector._queries([f"St. Bernard's no. {n}-b" for n in range(60)], {}).plan
     lengths = [
         len(detector._model.tokenizer.encode(f"Detect {', '.join(phrases)}.")) for phrases in plan.passes
     ]

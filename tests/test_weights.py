@@ -133,7 +133,7 @@ def test_a_pickle_is_never_run(folder, tmp_path):
             return open, (str(tmp_path / "ran"), "w")
 
     torch.save({"weight": Trap()}, folder / "trap.bin")
-    with pytest.raises(zoo.WeightsError, match="tensors and nothing else"):
+    with pytest.raises(zoo.WeightsError, match="plain data only"):
         zoo.load("owlv2-b16", weights=folder / "trap.bin")
     assert not (tmp_path / "ran").exists()
 

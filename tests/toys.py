@@ -1,6 +1,7 @@
 """A detector of pure colours, whose right answers are known, and plugins made from it."""
 
 import sys
+from dataclasses import replace
 from importlib.metadata import EntryPoint
 from types import ModuleType
 
@@ -8,9 +9,9 @@ import numpy as np
 from PIL import Image, ImageColor
 
 from zoo.catalogue import Catalogue
-from zoo.checkpoint import obtain
 from zoo.loading import load_checkpoint
-from zoo.plugin import Ability, Candidates, Family, Model, Scoring, hookimpl
+from zoo.obtaining import obtain
+from zoo.plugin import Ability, Answer, Candidates, Family, Model, Scoring, hookimpl
 from zoo.registry import discover
 from zoo.runtimes.choice import Choice
 
@@ -36,6 +37,35 @@ class Primaries(Colours):
     classes = ("red", "lime", "blue")
 
 
+class Talkative(Colours):
+    """With every ability. A cell's mask is its upper half, and the answer is the first cell's colour."""
+
+    abilities = frozenset({Ability.OPEN_VOCABULARY, Ability.CAPTIONS, Ability.MASKS, Ability.QUESTIONS})
+
+    def detect(self, image, phrases):
+        return replace(super().detect(image, phrases), masks=self.upper_halves)
+
+    def upper_halves(self, rows, size):
+        width, height = size[0] // _GRID, size[1] // _GRID
+        for y, x in (divmod(row, _GRID) for row in rows):
+            mask = np.zeros(size[::-1], bool)
+            mask[y * height : y * height + height // 2, x * width : (x + 1) * width] = True
+            yield mask
+
+    def match_caption(self, features, caption, spans, size):
+        phrases = [caption[start:end].lower().split() for start, end in spans]
+        colours = [
+            next((word for word in words if word in ImageColor.colormap), words[-1]) for words in phrases
+        ]
+        return self.match(features, colours, [size])[0]
+
+    def answer_question(self, features, question, size):
+        names = ["red", "lime", "blue", "white"]
+        scores = self.match(features, names, [size])[0].scores[0]
+        best = names[scores.argmax()]
+        return Answer(best, scores.max(), self.match(features, [best], [size])[0])
+
+
 def painted(size=(400, 200), **cells):
     """A white image with cells of the grid filled, as in painted(red=(0, 1))."""
     image = Image.new("RGB", size, "white")
@@ -55,7 +85,11 @@ def catalogue_of(model_class, folder, settings="", **declared):
     family = Family(
         name="toy",
         model=f"{model_class.__module__}:{model_class.__name__}",
-        **{"abilities": {ability}, "scoring": Scoring.INDEPENDENT, **declared},
+        **{
+            "abilities": getattr(model_class, "abilities", {ability}),
+            "scoring": Scoring.INDEPENDENT,
+            **declared,
+        },
     )
     module = sys.modules["toy_plugin"] = ModuleType("toy_plugin")
     module.ZOO_INTERFACE = 1

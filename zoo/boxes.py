@@ -21,6 +21,16 @@ def corners(centred: Any, size: tuple[float, float]) -> Any:
     return boxes
 
 
+def fit_short_side(size: tuple[int, int], short: int, longest: int) -> tuple[int, int]:
+    """DETR's resize: the short side to `short`, or to less if the long one would pass `longest`."""
+    low, high = sorted(size)
+    if high / low * short > longest:
+        short = round(longest * low / high)
+    # A strip so thin that its short side rounds to nothing keeps one pixel, and the cap on the other.
+    fitted = (short, int(short * high / low)) if short else (1, longest)
+    return fitted if size[0] < size[1] else (fitted[1], fitted[0])
+
+
 def clip(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return np.clip(boxes, 0, np.array(size * 2, boxes.dtype))
 

@@ -13,7 +13,7 @@ from typing import Any
 from platformdirs import user_cache_path
 
 from zoo.errors import ZooError, brief
-from zoo.files import write_text
+from zoo.files import size_of, write_text
 
 _PREPARED = "prepared-models"
 _DIGESTS = "file-digests"
@@ -45,7 +45,7 @@ def remembered(path: Path, make: Callable[[], Any], valid: Callable[[Any], bool]
 
     if (value := stored()) is not None:
         return value
-    with _exclusively(path):
+    with exclusively(path):
         if (value := stored()) is None:
             value = make()
             write_text(path, json.dumps(value))
@@ -67,7 +67,7 @@ def file_digest(path: Path) -> str:
 
 
 def size() -> int:
-    return sum(file.stat().st_size for part in _parts() for file in part.rglob("*") if file.is_file())
+    return sum(map(size_of, _parts()))
 
 
 def clear() -> None:
@@ -88,7 +88,8 @@ def _remove_unused() -> None:
 
 
 @contextmanager
-def _exclusively(path: Path) -> Iterator[None]:
+def exclusively(path: Path) -> Iterator[None]:
+    """Only one process at a time makes `path`. The lock ends with its process, however that ends."""
     from filelock import FileLock
 
     try:

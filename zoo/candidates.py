@@ -1,6 +1,6 @@
 """What a family returns, and the ways of choosing among it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,12 +19,14 @@ class Pairs:
     """(N,)"""
     phrases: np.ndarray
     """(N,) indices into the phrases that were asked."""
+    rows: np.ndarray
+    """(N,) indices into the candidates."""
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Pairs":
-        return Pairs(self.boxes[rows], self.scores[rows], self.phrases[rows])
+        return Pairs(self.boxes[rows], self.scores[rows], self.phrases[rows], self.rows[rows])
 
     @classmethod
     def join(cls, parts: Sequence["Pairs"]) -> "Pairs":
@@ -32,6 +34,7 @@ class Pairs:
             np.concatenate([part.boxes for part in parts]),
             np.concatenate([part.scores for part in parts]),
             np.concatenate([part.phrases for part in parts]),
+            np.concatenate([part.rows for part in parts]),
         )
 
     def best_first(self) -> "Pairs":
@@ -56,6 +59,13 @@ class Candidates:
     """(N, 4) as `[x0, y0, x1, y1]`, in pixels of the image that the family was given. They may stick out."""
     scores: Any
     """(N, phrases), from 0 to 1."""
+    masks: Callable[[np.ndarray, tuple[int, int]], Iterable[np.ndarray]] | None = None
+    """Given rows and the original (width, height), their boolean masks. Called only for what is returned."""
+    details: Any = None
+    """Anything that the family's own `raw_selection` needs."""
+
+    def pairs(self, rows: np.ndarray, phrases: np.ndarray) -> Pairs:
+        return Pairs(self.boxes[rows], self.scores[rows, phrases], phrases, rows)
 
     def above(self, threshold: float) -> Pairs:
         return self._pairs(np.flatnonzero(self.scores >= threshold))
@@ -67,8 +77,16 @@ class Candidates:
         return self._pairs(np.sort(np.argpartition(self.scores, -count, axis=None)[-count:]))
 
     def best_phrase_per_box(self) -> Pairs:
-        return Pairs(self.boxes, self.scores.max(axis=1), self.scores.argmax(axis=1))
+        return self.pairs(np.arange(len(self.boxes)), self.scores.argmax(axis=1))
 
     def _pairs(self, flat_indices: np.ndarray) -> Pairs:
-        rows, phrases = np.divmod(flat_indices, self.scores.shape[1])
-        return Pairs(self.boxes[rows], self.scores[rows, phrases], phrases)
+        return self.pairs(*np.divmod(flat_indices, self.scores.shape[1]))
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The answer to a question, its probability, and boxes with one score each for what it refers to."""
+
+    text: str
+    score: float
+    candidates: Candidates

@@ -1,18 +1,21 @@
 """The checkpoints that the zoo knows: its own `zoo.toml`, then the plugins' entries, then the user's."""
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from zoo.config import Config, read_config
+from zoo.config import SOURCES, Config, read_config
 from zoo.errors import ConfigError, UsageError, suggestion
-from zoo.family import Family
+from zoo.family import Ability, Family
 from zoo.registry import Plugin, discover
 
 # These describe particular weights, so they do not pass to an entry that the user points elsewhere.
-_ABOUT_THE_WEIGHTS = ("repo", "path", "revision", "size_mb", "accuracy", "verified", "measured_precisions")
+_ABOUT_THE_WEIGHTS = (
+    *SOURCES,
+    *("revision", "file", "sha256", "size_mb", "accuracy", "verified", "measured_precisions"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,9 +24,16 @@ class Entry:
 
     name: str
     family: Family
+    abilities: frozenset[Ability]
+    assumes_presence: bool
     repo: str | None = None
     revision: str | None = None
+    url: str | None = None
+    sha256: str | None = None
     path: Path | None = None
+    file: str | None = None
+    tokenizer: str | None = None
+    extra_files: Mapping[str, str | None] = field(default_factory=dict)
     description: str | None = None
     licence: str | None = None
     size_mb: float | None = None
@@ -38,15 +48,19 @@ class Entry:
 
     @classmethod
     def of(cls, name: str, family: Family, settings: Mapping[str, Any]) -> "Entry":
-        return cls(**{**family.defaults, **settings, "name": name, "family": family})
+        declared = {"abilities": family.abilities, "assumes_presence": family.assumes_presence}
+        values: dict[str, Any] = {**declared, **family.defaults, **settings, "name": name, "family": family}
+        values["abilities"] = frozenset(map(Ability, values["abilities"]))
+        return cls(**values)
 
 
 class Catalogue:
-    def __init__(self, plugins: Sequence[Plugin] | None = None) -> None:
+    def __init__(self, plugins: Sequence[Plugin] | None = None, *, mirrored: bool = True) -> None:
         self.plugins = discover() if plugins is None else plugins
         self.families: dict[str, Family] = {}
         own = read_config(_own_config())
         self.default = own.default
+        self.mirror = own.mirror
         self._settings = own.models
         for plugin in self.plugins:
             self._add_plugin(plugin)
@@ -58,6 +72,10 @@ class Catalogue:
             for name, settings in self._settings.items()
             if settings["family"] in self.families
         }
+        if mirrored and self.mirror:
+            for name, entry in self.entries.items():
+                if entry.url:
+                    self.entries[name] = replace(entry, url=None, sha256=None, repo=f"{self.mirror}/{name}")
 
     @property
     def complaints(self) -> list[str]:
@@ -72,6 +90,16 @@ class Catalogue:
         else:
             problem = f"Unknown model {name!r}.{suggestion(name, self.entries)} `zoo list` shows them all."
         raise UsageError(" ".join([problem, *self.complaints]))
+
+    def able_to(self, abilities: Collection[Ability]) -> list[Entry]:
+        return [entry for entry in self.entries.values() if entry.abilities.issuperset(abilities)]
+
+    def require(self, entry: Entry, abilities: Collection[Ability]) -> None:
+        if lacking := sorted(set(abilities) - entry.abilities):
+            names = [other.name for other in self.able_to(abilities)]
+            others = ", ".join(names[:6]) + (" and more" if len(names) > 6 else "")
+            advice = f"These do: {others}." if names else "No installed model does."
+            raise UsageError(f"{entry.name} does not handle {' or '.join(lacking)}. {advice}")
 
     def _add_plugin(self, plugin: Plugin) -> None:
         models = plugin.catalogue.models if plugin.catalogue else {}
@@ -89,7 +117,7 @@ class Catalogue:
     def _add_user_config(self, config: Config) -> None:
         for name, own in config.models.items():
             known = self._settings.get(name, {})
-            if any(key in own and own[key] != known.get(key) for key in ("repo", "path")):
+            if any(key in own and own[key] != known.get(key) for key in SOURCES):
                 known = {key: value for key, value in known.items() if key not in _ABOUT_THE_WEIGHTS}
             settings = known | own
             # What looks like a mistake may be a model of a broken plugin, which must not stop the rest.
@@ -99,6 +127,7 @@ class Catalogue:
                 hint = "" if "family" in settings else suggestion(name, self._settings)
                 raise ConfigError(f"{config.path}: {gap}{hint}")
         self.default = config.default or self.default
+        self.mirror = config.mirror
         for name in config.default:
             if name not in self._settings and not self.complaints:
                 hint = suggestion(name, self._settings)
@@ -110,8 +139,8 @@ def _gap(name: str, settings: Mapping[str, Any], families: Mapping[str, Family])
         return f"[models.{name}] is a new model, so it needs a 'family'."
     if (family := settings["family"]) not in families:
         return f"[models.{name}] names the unknown family {family!r}.{suggestion(family, families)}"
-    if "repo" not in settings and "path" not in settings:
-        return f"[models.{name}] needs a 'repo' or a 'path'."
+    if not any(key in settings for key in SOURCES):
+        return f"[models.{name}] needs a 'url', a 'repo' or a 'path'."
     return None
 
 

@@ -5,19 +5,34 @@ import inspect
 import json
 import sys
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from zoo import cache, hub
+from zoo import cache, downloads
 from zoo.catalogue import Entry
 from zoo.errors import PluginError, WeightsError, brief
-from zoo.family import Needs
 
-WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
+
+MANIFEST = "zoo-model.json"
+"""Marks a folder that the zoo wrote, and says what it holds."""
+MANIFEST_FORMAT = 1
+SETTINGS_FILES = (
+    *("config.json", "preprocessor_config.json", "processor_config.json", "tokenizer_config.json"),
+    *(
+        "tokenizer.json",
+        "vocab.json",
+        "vocab.txt",
+        "merges.txt",
+        "added_tokens.json",
+        "special_tokens_map.json",
+    ),
+)
 _LIBRARIES = ("ovd-zoo", "openvino", "timm", "tokenizers", "torch", "torchvision", "transformers")
 
 
@@ -27,10 +42,36 @@ class Checkpoint:
     folder: Path
     """Holds the settings and vocabularies."""
     weights: Path
+    tokenizer_file: Path | None = None
+    downloaded: bool = False
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        return read_model_config(self.folder)
+        return read_json(self.folder / "config.json")
+
+    def tokenizer(self) -> "Tokenizer":
+        """The one that the entry names as `tokenizer`."""
+        from zoo.text import parse_tokenizer
+
+        if self.tokenizer_file is None:
+            raise PluginError(f"{self.entry.name} needs a 'tokenizer' in its catalogue entry.")
+        try:
+            return parse_tokenizer(self.tokenizer_file.read_text(encoding="utf-8"))
+        except Exception as error:
+            raise WeightsError(f"Cannot read {self.tokenizer_file}: {brief(error)}.") from error
+
+    def file(self, name: str) -> Path:
+        """One of the entry's `extra_files`: from beside the weights, or else downloaded."""
+        if (beside := self.weights.with_name(name)).is_file():
+            return beside
+        if (url := self.entry.extra_files.get(name)) is None:
+            raise WeightsError(f"{self.entry.name} needs {beside}, which is not there.")
+        try:
+            return downloads.fetch(url, downloads.folder_for(url) / name)
+        except WeightsError as error:
+            raise type(error)(
+                f"{self.entry.name} needs {name}, which is not beside its weights. {error}"
+            ) from error
 
     @cached_property
     def model_class(self) -> Any:
@@ -44,8 +85,10 @@ class Checkpoint:
     @cached_property
     def cache_folder(self) -> Path:
         """For anything made from this checkpoint. Other weights, libraries or code get another folder."""
-        key = hashlib.sha256(repr((self.entry.family.model, self.entry.options)).encode())
-        settings = [path for path in sorted(self.folder.iterdir()) if path.name in _SETTINGS_FILES]
+        key = hashlib.sha256(
+            repr((self.entry.family.model, self.entry.options, sorted(self.entry.abilities))).encode()
+        )
+        settings = [path for name in SETTINGS_FILES if (path := self.folder / name).is_file()]
         try:
             for path in (self.weights, *settings, *self._sources()):
                 key.update(cache.file_digest(path).encode())
@@ -65,66 +108,11 @@ class Checkpoint:
         return files + [path for folder in folders for path in sorted(folder.rglob("*.py"))]
 
 
-_SETTINGS_FILES = {
-    *("config.json", "preprocessor_config.json", "processor_config.json", "tokenizer_config.json"),
-    *("tokenizer.json", "vocab.json", "vocab.txt", "merges.txt", "added_tokens.json"),
-}
-
-
-def read_model_config(folder: Path) -> dict[str, Any]:
-    path = folder / "config.json"
+def read_json(path: Path) -> dict[str, Any]:
     try:
-        config = json.loads(path.read_bytes())
+        content = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise WeightsError(f"Cannot read {path}: {brief(error)}.") from error
-    if not isinstance(config, dict):
+    if not isinstance(content, dict):
         raise WeightsError(f"{path} does not hold a model's settings.")
-    return config
-
-
-def is_on_disk(entry: Entry) -> bool:
-    if entry.repo:
-        return hub.on_disk(entry.repo, entry.revision, (*entry.family.needs, WEIGHT_FILES)) is not None
-    return entry.path is not None and entry.path.is_dir()
-
-
-def obtain(entry: Entry, weights: Path | None = None, *, force: bool = False) -> Checkpoint:
-    """Find the entry's files, downloading those that are missing. `weights` replaces its own."""
-    needs = entry.family.needs
-    if weights is None:
-        return _checked(entry, _own_folder(entry, (*needs, WEIGHT_FILES), force), None)
-    if not weights.exists():
-        raise WeightsError(f"Cannot read the weights {weights}: no such file or folder.")
-    entry = replace(entry, measured_precisions=(), verified="untested", accuracy=None)
-    folder, file = (weights, None) if weights.is_dir() else (weights.parent, weights)
-    if all(hub.first_present(folder, names) for names in needs):
-        return _checked(entry, folder, file)
-    file = file or _required(folder, WEIGHT_FILES)
-    return _checked(entry, _own_folder(entry, needs, force), file)
-
-
-def _own_folder(entry: Entry, needs: Needs, force: bool) -> Path:
-    if entry.path:
-        return entry.path
-    assert entry.repo
-    if not force and (folder := hub.on_disk(entry.repo, entry.revision, needs)):
-        return folder
-    return hub.download(entry.repo, entry.revision, needs, force=force)
-
-
-def _checked(entry: Entry, folder: Path, weights: Path | None) -> Checkpoint:
-    for names in entry.family.needs:
-        _required(folder, names)
-    checkpoint = Checkpoint(entry, folder, weights or _required(folder, WEIGHT_FILES))
-    family = entry.family
-    if family.model_types and (kind := checkpoint.config.get("model_type")) not in family.model_types:
-        raise WeightsError(f"{folder} holds a model of type {kind!r}, which is not of family {family.name}.")
-    return checkpoint
-
-
-def _required(folder: Path, names: tuple[str, ...]) -> Path:
-    if not folder.is_dir():
-        raise WeightsError(f"Cannot read the model folder {folder}: no such folder.")
-    if path := hub.first_present(folder, names):
-        return path
-    raise WeightsError(f"The model folder {folder} has no {' or '.join(names)}.")
+    return content

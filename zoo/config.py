@@ -1,12 +1,15 @@
 """The format of `zoo.toml`: reading one file and checking its values."""
 
+import re
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from zoo.errors import ConfigError, brief, suggestion
+from zoo.family import Ability
+from zoo.folders import is_url
 
 FORMAT = 1
 
@@ -17,6 +20,7 @@ VERIFIED = {
     "loads": "loads only",
     "untested": "untested",
 }
+SOURCES = ("repo", "url", "path")
 HALF_PRECISIONS = ("bfloat16", "float16")
 
 
@@ -28,6 +32,14 @@ def _is_texts(value: Any) -> bool:
     return isinstance(value, list) and all(map(_is_text, value))
 
 
+def _is_url(value: Any) -> bool:
+    return isinstance(value, str) and is_url(value)
+
+
+def has_one_vocabulary(abilities: Collection[str]) -> bool:
+    return (Ability.OPEN_VOCABULARY in abilities) != (Ability.FIXED_CLASSES in abilities)
+
+
 def _is_table_of(check: Callable[[Any], bool]) -> Callable[[Any], bool]:
     return lambda value: isinstance(value, dict) and all(map(check, value.values()))
 
@@ -37,7 +49,20 @@ _TEXT: _Rule = (_is_text, "text in quotes")
 _FRACTION: _Rule = (lambda value: type(value) in (int, float) and 0 <= value <= 1, "a number from 0 to 1")
 
 _MODEL_KEYS: dict[str, _Rule] = {
-    **dict.fromkeys(("family", "repo", "revision", "path", "description", "licence", "accuracy"), _TEXT),
+    **dict.fromkeys(("family", "repo", "revision", "path", "file", "sha256", "tokenizer"), _TEXT),
+    **dict.fromkeys(("description", "licence", "accuracy"), _TEXT),
+    "url": (_is_url, "an http or https address"),
+    "extra_files": (
+        lambda value: (
+            _is_table_of(_is_url)(value) and all(re.fullmatch(r"\w[\w.-]*", name) for name in value)
+        ),
+        "a table from plain file names to http or https addresses",
+    ),
+    "abilities": (
+        lambda value: _is_texts(value) and set(value) <= set(Ability) and has_one_vocabulary(value),
+        f"a list drawn from {', '.join(Ability)}, with one of the first two",
+    ),
+    "assumes_presence": (lambda value: isinstance(value, bool), "true or false"),
     "size_mb": (lambda value: type(value) in (int, float) and value > 0, "a number above 0"),
     "verified": (lambda value: _is_text(value) and value in VERIFIED, f"one of {', '.join(VERIFIED)}"),
     "threshold": _FRACTION,
@@ -53,6 +78,7 @@ _MODEL_KEYS: dict[str, _Rule] = {
 _TOP_KEYS: dict[str, _Rule] = {
     "format": (lambda value: value == FORMAT, f"{FORMAT}; a later format needs a newer ovd-zoo"),
     "default": (lambda value: _is_text(value) or (_is_texts(value) and bool(value)), "one or more names"),
+    "mirror": (lambda value: _is_text(value) and "/" not in value, "the name of a Hub user or organisation"),
     "models": (_is_table_of(lambda value: isinstance(value, dict)), "made of [models.NAME] tables"),
 }
 
@@ -62,6 +88,7 @@ class Config:
     path: Path
     default: tuple[str, ...]
     models: dict[str, dict[str, Any]]
+    mirror: str | None
 
 
 def read_config(path: Path) -> Config:
@@ -78,13 +105,15 @@ def read_config(path: Path) -> Config:
         if "path" in settings:
             settings["path"] = path.absolute().parent / Path(settings["path"]).expanduser()
     default = content.get("default", ())
-    return Config(path, (default,) if isinstance(default, str) else tuple(default), models)
+    return Config(
+        path, (default,) if isinstance(default, str) else tuple(default), models, content.get("mirror")
+    )
 
 
 def check_settings(settings: Mapping[str, Any], where: str) -> None:
     _check(settings, _MODEL_KEYS, where)
-    if "repo" in settings and "path" in settings:
-        raise ConfigError(f"{where}: give 'repo' or 'path', not both.")
+    if sum(key in settings for key in SOURCES) > 1:
+        raise ConfigError(f"{where}: give only one of 'repo', 'url' and 'path'.")
 
 
 def _check(table: Mapping[str, Any], rules: Mapping[str, _Rule], where: str) -> None:

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 from PIL import Image
 
-from zoo.drawing import draw_boxes, save_picture
+from zoo.drawing import draw_boxes, draw_masks, save_picture
 from zoo.errors import ImageError, UsageError, suggestion
+from zoo.masks import Masks
 from zoo.sources import Source
 
 _NOTEBOOK_SIDE = 900
@@ -34,7 +35,10 @@ class Detections:
     """(N, 4) as `[x0, y0, x1, y1]`, in pixels of the upright image."""
     scores: np.ndarray
     labels: list[str]
-    masks: None = None
+    masks: Masks | None = None
+    answer: str | None = None
+    """To the question, for `ask`."""
+    answer_score: float | None = None
     width: int
     height: int
     model: str
@@ -62,7 +66,8 @@ class Detections:
         if chosen.ndim == 0:
             return next(iter(self[chosen[None]]))
         labels = [self.labels[row] for row in chosen]
-        return replace(self, boxes=self.boxes[chosen], scores=self.scores[chosen], labels=labels)
+        masks = None if self.masks is None else self.masks[chosen]
+        return replace(self, boxes=self.boxes[chosen], scores=self.scores[chosen], labels=labels, masks=masks)
 
     def filter(self, *labels: str, threshold: float = 0) -> "Detections":
         """Those with one of the labels, if any is given, and a score of at least `threshold`."""
@@ -80,10 +85,15 @@ class Detections:
         record: dict[str, Any] = {name: getattr(self, name) for name in ("image", "width", "height", "model")}
         if self.assumes_presence:
             record["assumes_presence"] = True
+        if self.answer is not None:
+            record |= {"answer": self.answer, "answer_score": _short(self.answer_score or 0)}
         record["detections"] = [
             {"label": label, "score": _short(score), "box": [_short(side) for side in box]}
             for label, score, box in self
         ]
+        if self.masks is not None:
+            for detection, mask in zip(record["detections"], self.masks.to_coco(), strict=True):
+                detection["mask"] = mask
         return record
 
     def to_json(self) -> str:
@@ -113,10 +123,26 @@ class Detections:
             crops.append(image.crop((left, top, right, bottom)))
         return crops
 
+    def cutouts(self) -> list[Image.Image]:
+        """Each mask cut out to its own bounds, as an RGBA image that is transparent elsewhere."""
+        if self.masks is None:
+            raise UsageError("Cut-outs need masks. Ask for them with masks=True.")
+        image, cutouts = self.picture(), []
+        for mask in self.masks:
+            stencil = Image.fromarray(mask)
+            bounds = stencil.getbbox() or (0, 0, 1, 1)
+            # Pasted, so that no hidden pixel of the photo stays in the file.
+            cutout = Image.new("RGBA", (bounds[2] - bounds[0], bounds[3] - bounds[1]))
+            cutout.paste(image.crop(bounds), mask=stencil.crop(bounds))
+            cutouts.append(cutout)
+        return cutouts
+
     def draw(self, *, max_side: int | None = None) -> Image.Image:
-        """The image with the boxes and their labels on it."""
+        """The image with the boxes, masks and labels on it."""
         image = self.picture(max_side=max_side)
         boxes = self.boxes * np.array([image.width / self.width, image.height / self.height] * 2)
+        if self.masks is not None:
+            draw_masks(image, self.masks, self.labels, self.queries)
         draw_boxes(image, boxes, self.labels, self.scores, self.queries)
         return image
 

@@ -4,33 +4,29 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import partial
-from numbers import Integral, Real
+from typing import Unpack
 
 import numpy as np
 from PIL import Image
 
-from zoo.candidates import Candidates
 from zoo.catalogue import Entry
 from zoo.detections import Detections
-from zoo.engine import Engine, Job
+from zoo.engine import Engine, Job, Result
 from zoo.errors import ImageError, UsageError
+from zoo.family import Ability
 from zoo.memo import Memo
 from zoo.model import Model
-from zoo.query.answer import answer
-from zoo.query.plan import Plan, make_plan
+from zoo.query.answer import answer, masks_of
+from zoo.query.plan import Plan, make_plan, plan_caption, plan_question
 from zoo.query.reading import Queries, distinct
+from zoo.request import Request, Settings, require_ability
 from zoo.sources import ImageInput, Source
 
 _REMEMBERED_PLANS = 64
 
 
-@dataclass(frozen=True)
-class _Request:
-    plan: Plan
-    threshold: float
-    top: int | None
+OnError = Callable[[ImageError], None] | None
 
 
 class Detector:
@@ -48,58 +44,78 @@ class Detector:
         self.classes: Sequence[str] = tuple(model.classes)
         """Empty for an open vocabulary."""
 
-    def predict(
-        self,
-        image: ImageInput,
-        queries: Queries = None,
-        *,
-        threshold: float | None = None,
-        top: int | None = None,
-        raw: bool = False,
-    ) -> Detections:
-        """Find what the queries describe. Another query on a recent image reuses that image's features.
-
-        `threshold` replaces the checkpoint's own, and `top` keeps only the best few. `raw` follows the
-        authors' evaluation protocol and nothing else.
-        """
-        request = self._request(queries, threshold, top, raw)
-        return self._run([self._engine.load(Source.of(image), raw, remember=True)], request)[0]
+    def predict(self, image: ImageInput, queries: Queries = None, **settings: Unpack[Settings]) -> Detections:
+        """Find what the queries describe. Another query on a recent image reuses that image's features."""
+        return self._one(image, self._queries(queries, settings))
 
     def predict_many(
         self,
         images: Iterable[ImageInput],
         queries: Queries = None,
         *,
-        threshold: float | None = None,
-        top: int | None = None,
-        raw: bool = False,
-        on_error: Callable[[ImageError], None] | None = None,
+        on_error: OnError = None,
+        **settings: Unpack[Settings],
     ) -> Iterator[Detections]:
         """`predict` for each image, lazily and in order. Decoding overlaps with the model.
 
         An unreadable image raises when its turn comes, or is given to `on_error` and skipped.
         """
-        one_array = isinstance(images, np.ndarray) and images.ndim < 4 and images.dtype.kind not in "UO"
-        if one_array or isinstance(images, str | bytes | os.PathLike | Image.Image):
-            raise UsageError("predict_many takes several images. For one, call predict.")
-        return self._stream(images, self._request(queries, threshold, top, raw), on_error)
+        return self._stream(_several(images), self._queries(queries, settings), on_error)
+
+    def ground(
+        self, image: ImageInput, caption: str, *, phrases: Queries = None, **settings: Unpack[Settings]
+    ) -> Detections:
+        """Find the things that a sentence names. `phrases`, which must stand in it, say which."""
+        return self._one(image, self._caption(caption, phrases, settings))
+
+    def ground_many(
+        self,
+        images: Iterable[ImageInput],
+        caption: str,
+        *,
+        phrases: Queries = None,
+        on_error: OnError = None,
+        **settings: Unpack[Settings],
+    ) -> Iterator[Detections]:
+        return self._stream(_several(images), self._caption(caption, phrases, settings), on_error)
+
+    def ask(self, image: ImageInput, question: str, **settings: Unpack[Settings]) -> Detections:
+        """Answer a question. The result has `answer`, and boxes that are labelled with the question."""
+        return self._one(image, self._question(question, settings))
+
+    def ask_many(
+        self,
+        images: Iterable[ImageInput],
+        question: str,
+        *,
+        on_error: OnError = None,
+        **settings: Unpack[Settings],
+    ) -> Iterator[Detections]:
+        return self._stream(_several(images), self._question(question, settings), on_error)
 
     def __repr__(self) -> str:
         return f"<Detector {self.name} on {self.device}, {self.runtime}, {self.precision}>"
 
-    def _request(self, queries: Queries, threshold: float | None, top: int | None, raw: bool) -> _Request:
-        if threshold is None:
-            threshold = 0 if raw else self.entry.threshold
-        if not isinstance(threshold, Real) or not 0 <= float(threshold) <= 1:
-            raise UsageError(f"The threshold is {threshold!r}, and must be from 0 to 1.")
-        if top is not None and (not isinstance(top, Integral) or int(top) < 1):
-            raise UsageError(f"top is {top!r}, and must be a whole number from 1 up.")
-        listed = distinct(queries)
-        plan = self._plans.get_or_make((listed, raw), partial(make_plan, self._model, listed, raw))
-        return _Request(plan, float(threshold), top)
+    def _queries(self, queries: Queries, settings: Settings) -> Request:
+        key = distinct(queries), bool(settings.get("raw"))
+        plan = self._plans.get_or_make(key, partial(make_plan, self._model, *key))
+        return Request.of(self.entry, plan, settings)
+
+    def _caption(self, caption: str, phrases: Queries, settings: Settings) -> Request:
+        require_ability(self.entry, Ability.CAPTIONS)
+        plan = plan_caption(self._model, distinct([caption])[0], distinct(phrases), bool(settings.get("raw")))
+        return Request.of(self.entry, plan, settings)
+
+    def _question(self, question: str, settings: Settings) -> Request:
+        require_ability(self.entry, Ability.QUESTIONS)
+        plan = plan_question(self._model, distinct([question])[0], bool(settings.get("raw")))
+        return Request.of(self.entry, plan, settings)
+
+    def _one(self, image: ImageInput, request: Request) -> Detections:
+        return self._run([self._engine.load(Source.of(image), request.plan.raw, remember=True)], request)[0]
 
     def _stream(
-        self, images: Iterable[ImageInput], request: _Request, on_error: Callable[[ImageError], None] | None
+        self, images: Iterable[ImageInput], request: Request, on_error: OnError
     ) -> Iterator[Detections]:
         batch: list[Job] = []
         for loading in self._load_ahead(images, request.plan.raw):
@@ -134,22 +150,32 @@ class Detector:
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def _run(self, jobs: Sequence[Job], request: _Request) -> list[Detections]:
+    def _run(self, jobs: Sequence[Job], request: Request) -> list[Detections]:
         results = self._engine.run(jobs, request.plan.passes)
         return [self._detections(job, passes, request) for job, passes in zip(jobs, results, strict=True)]
 
-    def _detections(self, job: Job, passes: Sequence[Candidates], request: _Request) -> Detections:
+    def _detections(self, job: Job, passes: Sequence[Result], request: Request) -> Detections:
         plan = request.plan
-        boxes, scores, labels = answer(self._model, plan, passes, job.size, request.threshold, request.top)
+        chosen = answer(self._model, plan, passes, job.size, request.threshold, request.top)
         return Detections(
-            boxes=boxes,
-            scores=scores,
-            labels=labels,
+            boxes=chosen.boxes,
+            scores=chosen.scores,
+            labels=chosen.labels,
+            masks=masks_of(chosen, passes, job.size) if request.masks else None,
+            answer=passes[0].answer,
+            answer_score=passes[0].answer_score,
             width=job.size[0],
             height=job.size[1],
             model=self.name,
             image=job.source.name,
             queries=plan.queries,
-            assumes_presence=self.entry.family.assumes_presence,
+            assumes_presence=self.entry.assumes_presence,
             source=job.source.for_later(),
         )
+
+
+def _several(images: Iterable[ImageInput]) -> Iterable[ImageInput]:
+    one_array = isinstance(images, np.ndarray) and images.ndim < 4 and images.dtype.kind not in "UO"
+    if one_array or isinstance(images, str | bytes | os.PathLike | Image.Image):
+        raise UsageError("This method takes several images. For one, call predict, ground or ask.")
+    return images

@@ -10,10 +10,12 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 from zoo.boxes import iou
 from zoo.errors import UsageError, ZooError, brief
 from zoo.files import replacing
+from zoo.masks import Masks
 
 _PALETTE = (
     "#00c2ff #ff4f5e #a6e22e #ffb300 #b46bff #00e0a4 #ff6fd8 #3d6dff #ff7a1a #f5f13b #1b9e77 #c9a27e"
 ).split()
+_TINT = 105
 _LONGEST_LABEL = 40
 _PLAIN_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 
@@ -22,6 +24,20 @@ def label_colours(labels: Sequence[str], queries: Sequence[str]) -> dict[str, st
     """A label takes its query's place in the palette, so it keeps its colour from one image to the next."""
     names = dict.fromkeys([*queries, *labels] if len(queries) <= len(_PALETTE) else labels)
     return {name: _PALETTE[number % len(_PALETTE)] for number, name in enumerate(names)}
+
+
+def draw_masks(image: Image.Image, masks: Masks, labels: Sequence[str], queries: Sequence[str]) -> None:
+    """Tint each mask and outline it. Large ones go first, so that they hide no small one."""
+    colours, line = label_colours(labels, queries), max(1, round((image.width * image.height) ** 0.5 / 400))
+    for row in np.argsort(-masks.areas, kind="stable").tolist():
+        stencil = Image.fromarray(masks[row]).resize(image.size, Image.Resampling.NEAREST)
+        if bounds := stencil.getbbox():
+            inside = np.asarray(stencil.crop(bounds))
+            padded, far = np.pad(inside, line), 2 * line
+            core = padded[far:, line:-line] & padded[:-far, line:-line]
+            core &= padded[line:-line, far:] & padded[line:-line, :-far]
+            opacity = np.where(core, np.uint8(_TINT), np.uint8(255)) * inside
+            image.paste(colours[labels[row]], bounds, Image.fromarray(opacity))
 
 
 def draw_boxes(

@@ -1,6 +1,7 @@
 """Running a model's steps: what can be reused, what shares a batch, and what to do when the device fails."""
 
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from threading import Lock
@@ -8,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from zoo.candidates import Candidates
+from zoo.candidates import Answer, Candidates
 from zoo.errors import PluginError, WeightsError, ZooError
 from zoo.memo import Memo
-from zoo.model import Model, Size
+from zoo.model import Model, Size, StagedModel
 from zoo.notes import note
+from zoo.query.passes import Caption, Pass, Question, columns
 from zoo.runtimes.base import to_numpy
 from zoo.sources import Source
 
@@ -20,7 +22,15 @@ _REMEMBERED_FEATURE_BYTES = 128 * 2**20
 _REMEMBERED_IMAGES = 16
 _REMEMBERED_PASSES = 512
 
-Passes = Sequence[tuple[str, ...]]
+Passes = Sequence[Pass]
+
+
+@dataclass(frozen=True)
+class Result(Candidates):
+    """A pass's candidates on the host, in pixels of the original image."""
+
+    answer: str | None = None
+    answer_score: float | None = None
 
 
 @dataclass(frozen=True)
@@ -56,12 +66,12 @@ class Engine:
         picture = source.picture(resolution=None if raw else self.model.resolution, colour_profile=not raw)
         return Job(source, raw, picture.size, picture.image.size, self.model.prepare(picture.image), key=key)
 
-    def run(self, jobs: Sequence[Job], passes: Passes) -> list[list[Candidates]]:
-        """For each job, the candidates of each pass, in pixels of the original image."""
+    def run(self, jobs: Sequence[Job], passes: Passes) -> list[list[Result]]:
+        """For each job, the candidates of each pass."""
         groups: dict[Hashable, list[int]] = {}
         for number, job in enumerate(jobs):
             groups.setdefault(number if job.pixels is None else job.pixels.shape, []).append(number)
-        results: dict[int, list[Candidates]] = {}
+        results: dict[int, list[Result]] = {}
         for waiting in groups.values():
             while waiting:
                 batch = waiting[: self.batch_size]
@@ -75,7 +85,7 @@ class Engine:
             for number, job in enumerate(jobs)
         ]
 
-    def _attempt(self, forward: Callable[[], list[list[Candidates]]], count: int) -> list[list[Candidates]]:
+    def _attempt(self, forward: Callable[[], list[list[Result]]], count: int) -> list[list[Result]]:
         """The batch's results, or none after halving the batch size for want of memory."""
         runtime = self.model.runtime
         try:
@@ -91,7 +101,7 @@ class Engine:
         note(f"{runtime.device} ran out of memory. Going on with batches of {self.batch_size}.")
         return []
 
-    def _forward(self, jobs: Sequence[Job], passes: Passes) -> list[list[Candidates]]:
+    def _forward(self, jobs: Sequence[Job], passes: Passes) -> list[list[Result]]:
         first, model = jobs[0], self.model
         features = first.features
         if features is None:
@@ -100,24 +110,41 @@ class Engine:
                 self._images.put(
                     first.key, replace(first, source=Source(None), pixels=None, features=features)
                 )
-        results: list[list[Candidates]] = [[] for _ in jobs]
-        for phrases in passes:
-            text = self._texts.get_or_make(phrases, partial(model.encode_text, phrases))
-            found = model.match(features, text, [job.seen_size for job in jobs])
-            for job, result, candidates in zip(jobs, results, found, strict=True):
-                result.append(self._on_host(candidates, job, len(phrases)))
+        results: list[list[Result]] = [[] for _ in jobs]
+        for asked in passes:
+            found = self._match(features, asked, [job.seen_size for job in jobs])
+            for job, result, outcome in zip(jobs, results, found, strict=True):
+                result.append(self._on_host(outcome, job, columns(asked)))
         return results
 
-    def _on_host(self, candidates: Candidates, job: Job, phrases: int) -> Candidates:
+    def _match(
+        self, features: Sequence[Any], asked: Pass, sizes: list[Size]
+    ) -> Sequence[Candidates | Answer]:
+        model = self.model
+        if not isinstance(asked, Caption | Question):
+            return model.match(
+                features, self._texts.get_or_make(asked, partial(model.encode_text, asked)), sizes
+            )
+        images = [([tensor[row : row + 1] for tensor in features], size) for row, size in enumerate(sizes)]
+        # Stages enter this context by themselves, and a process that runs only graphs has no torch.
+        with nullcontext() if isinstance(model, StagedModel) else model.runtime.computing():
+            if isinstance(asked, Question):
+                return [model.answer_question(one, asked.text, size) for one, size in images]
+            return [model.match_caption(one, asked.text, asked.spans, size) for one, size in images]
+
+    def _on_host(self, outcome: Candidates | Answer, job: Job, phrases: int) -> Result:
+        candidates = outcome.candidates if isinstance(outcome, Answer) else outcome
         boxes, scores = to_numpy(candidates.boxes), to_numpy(candidates.scores)
         if boxes.shape[1:] != (4,) or scores.shape != (len(boxes), phrases):
             raise PluginError(
                 f"Family {self.model.checkpoint.entry.family.name!r} gave boxes of shape {boxes.shape} and "
                 f"scores of shape {scores.shape}. Give (N, 4) and (N, {phrases}), a column per phrase."
             )
-        return Candidates(boxes * np.divide(job.size * 2, job.seen_size * 2, dtype=np.float32), scores)
+        boxes = boxes * np.divide(job.size * 2, job.seen_size * 2, dtype=np.float32)
+        answer = (outcome.text, float(outcome.score)) if isinstance(outcome, Answer) else (None, None)
+        return Result(boxes, scores, candidates.masks, candidates.details, *answer)
 
-    def _again_in_float32(self, job: Job, passes: Passes) -> list[Candidates]:
+    def _again_in_float32(self, job: Job, passes: Passes) -> list[Result]:
         checkpoint, runtime = self.model.checkpoint, self.model.runtime
         if runtime.precision == "float32":
             raise WeightsError(f"{checkpoint.weights} gives results that are not finite. Is it damaged?")
@@ -128,8 +155,10 @@ class Engine:
         return self._float32.run([self._float32.load(job.source, job.raw)], passes)[0]
 
 
-def _is_finite(candidates: Candidates) -> bool:
-    return bool(np.isfinite(candidates.boxes).all() and np.isfinite(candidates.scores).all())
+def _is_finite(result: Result) -> bool:
+    return all(
+        np.isfinite(values).all() for values in (result.boxes, result.scores, result.answer_score or 0)
+    )
 
 
 def _weight(job: Job) -> int:

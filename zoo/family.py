@@ -18,6 +18,9 @@ _hookspec = pluggy.HookspecMarker("zoo")
 class Ability(StrEnum):
     OPEN_VOCABULARY = "open vocabulary"
     FIXED_CLASSES = "fixed classes"
+    CAPTIONS = "captions"
+    MASKS = "masks"
+    QUESTIONS = "questions"
 
 
 class Scoring(StrEnum):
@@ -46,6 +49,7 @@ class Family:
     model: str
     """Where the `Model` subclass is, as `module:Class`. It is imported only when a checkpoint loads."""
     abilities: frozenset[Ability] | set[Ability]
+    """A checkpoint may declare its own, as it may `assumes_presence`."""
     scoring: Scoring
     assumes_presence: bool = False
     """It points at something even when the thing is absent."""
@@ -54,6 +58,8 @@ class Family:
     """Values of `model_type` in `config.json` that mark an uncatalogued repo or folder as this family's."""
     needs: Needs = CONFIG
     """The files that a checkpoint needs beside its weights."""
+    state_keys: tuple[str, ...] = ()
+    """Keys under which the authors' pickles hold the tensors. The first that is not None is taken."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
     """Catalogue settings for the checkpoints that do not give their own."""
 

@@ -28,3 +28,10 @@ def write_text(path: Path, text: str) -> None:
 def flush(path: Path) -> None:
     with path.open("rb+") as file:
         os.fsync(file.fileno())
+
+
+def size_of(folder: Path) -> int:
+    """Bytes in a folder. A file that several links lead to counts once."""
+    return sum(
+        file.stat().st_size for file in {path.resolve() for path in folder.rglob("*") if path.is_file()}
+    )

@@ -22,22 +22,16 @@ def storage(repo: str) -> Path:
     return Path(constants.HF_HUB_CACHE) / f"models--{repo.replace('/', '--')}"
 
 
-def size_on_disk(repo: str) -> int:
-    files = {path.resolve() for path in (storage(repo) / "snapshots").rglob("*") if path.is_file()}
-    return sum(file.stat().st_size for file in files)
-
-
-def remove(repo: str) -> int:
-    """Delete every revision of a repo from the cache, and give the bytes freed."""
+def remove(repo: str) -> None:
+    """Delete every revision of a repo from the cache."""
     if not storage(repo).is_dir():
-        return 0
+        return
     scan = huggingface_hub.scan_cache_dir()
     repos = [found for found in scan.repos if found.repo_id == repo and found.repo_type == "model"]
     deletion = scan.delete_revisions(
         *(revision.commit_hash for found in repos for revision in found.revisions)
     )
     deletion.execute()
-    return deletion.expected_freed_size
 
 
 def first_present(folder: Path, names: Sequence[str]) -> Path | None:
@@ -69,6 +63,19 @@ def download(repo: str, revision: str | None, needs: Needs, *, force: bool = Fal
         for name in [name for name in small if name not in needed] + needed:
             path = huggingface_hub.hf_hub_download(repo, name, revision=revision, force_download=force)
     return Path(path).parents[name.count("/")]
+
+
+def upload(folder: Path, names: Sequence[str], repo: str, *, private: bool) -> str:
+    """Publish those files of the folder in one commit, and give the repo's address."""
+    try:
+        url = huggingface_hub.create_repo(repo, private=private or None, exist_ok=True)
+        files = [huggingface_hub.CommitOperationAdd(name, folder / name) for name in names]
+        huggingface_hub.create_commit(url.repo_id, files, commit_message="Add the converted model")
+    except Exception as error:
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        cause = "log in with `hf auth login`, with write access" if status in (401, 403) else brief(error)
+        raise WeightsError(f"Cannot publish {repo}: {cause}. The folder {folder} is complete.") from error
+    return str(url)
 
 
 @contextmanager

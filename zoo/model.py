@@ -8,8 +8,9 @@ import numpy as np
 from PIL import Image
 
 from zoo.boxes import corners
-from zoo.candidates import Candidates, Pairs
+from zoo.candidates import Answer, Candidates, Pairs
 from zoo.checkpoint import Checkpoint
+from zoo.errors import PluginError
 from zoo.runtimes.base import Runtime, Stage, to_numpy
 
 if TYPE_CHECKING:
@@ -76,6 +77,18 @@ class Model:
         """Candidates for each image of the batch. `sizes` are those of the images given to `prepare`."""
         with self.runtime.computing():
             return [self.detect(Image.fromarray(pixels), text) for pixels in features[0]]
+
+    def match_caption(
+        self, features: Sequence[Any], caption: str, spans: Sequence[tuple[int, int]], size: Size
+    ) -> Candidates:
+        """For `Ability.CAPTIONS`: one image's candidates, scored for each span of characters."""
+        raise PluginError(f"{type(self).__name__} declares captions, so it must implement match_caption().")
+
+    def answer_question(self, features: Sequence[Any], question: str, size: Size) -> Answer:
+        """For `Ability.QUESTIONS`, on one image."""
+        raise PluginError(
+            f"{type(self).__name__} declares questions, so it must implement answer_question()."
+        )
 
 
 class StagedModel(Model):

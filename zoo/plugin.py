@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from zoo.family import PROCESSOR, PROCESSOR_AND_TOKENIZER, Ability, Family, Scoring, hookimpl
 
 if TYPE_CHECKING:
-    from zoo.boxes import corners
-    from zoo.candidates import Candidates, Pairs
+    from zoo.boxes import corners, fit_short_side
+    from zoo.candidates import Answer, Candidates, Pairs
     from zoo.checkpoint import Checkpoint
     from zoo.model import Limits, Model, Size, StagedModel
     from zoo.processing import Processing
@@ -18,6 +18,7 @@ __all__ = [
     "PROCESSOR",
     "PROCESSOR_AND_TOKENIZER",
     "Ability",
+    "Answer",
     "Candidates",
     "Checkpoint",
     "Family",
@@ -32,14 +33,15 @@ __all__ = [
     "Stage",
     "StagedModel",
     "corners",
+    "fit_short_side",
     "hookimpl",
     "to_numpy",
 ]
 
 # Imported on first use: an entry point takes its names from here, and must stay light.
 _HOMES = {
-    "boxes": ("corners",),
-    "candidates": ("Candidates", "Pairs"),
+    "boxes": ("corners", "fit_short_side"),
+    "candidates": ("Answer", "Candidates", "Pairs"),
     "checkpoint": ("Checkpoint",),
     "model": ("Limits", "Model", "Size", "StagedModel"),
     "processing": ("Processing",),

@@ -11,6 +11,7 @@ from zoo import cache
 from zoo.checkpoint import Checkpoint
 from zoo.errors import PluginError
 from zoo.family import TOKENIZER_FILES
+from zoo.text import parse_tokenizer
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,7 @@ class Processing:
     def tokenizer(self) -> Tokenizer:
         if self.tokenizer_json is None:
             raise PluginError("A family that uses a tokenizer must declare needs=PROCESSOR_AND_TOKENIZER.")
-        tokenizer = Tokenizer.from_str(self.tokenizer_json)
-        tokenizer.no_padding()
-        tokenizer.no_truncation()
-        tokenizer.encode_special_tokens = True  # A query's "[SEP]" is text like any other.
-        return tokenizer
+        return parse_tokenizer(self.tokenizer_json)
 
     def resize(self, image: Image.Image) -> np.ndarray:
         """(height, width, 3) bytes."""

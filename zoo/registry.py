@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pluggy
 
-from zoo.config import Config, check_settings, read_config
+from zoo.config import Config, check_settings, has_one_vocabulary, read_config
 from zoo.errors import PluginError, ZooError, brief
-from zoo.family import INTERFACE, Ability, Family, Hooks
+from zoo.family import INTERFACE, Family, Hooks
 
 _OWN_DISTRIBUTION = "ovd-zoo"
 
@@ -79,5 +79,5 @@ def _load(plugin: Plugin) -> None:
         raise PluginError("it adds no family and no catalogue. Is @hookimpl missing?")
     for family in plugin.families:
         check_settings(family.defaults, f"the defaults of family {family.name!r}")
-        if (Ability.OPEN_VOCABULARY in family.abilities) == (Ability.FIXED_CLASSES in family.abilities):
+        if not has_one_vocabulary(family.abilities):
             raise PluginError(f"family {family.name!r} must declare open vocabulary or fixed classes.")

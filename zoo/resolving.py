@@ -1,24 +1,41 @@
 """From what the user typed as a model, or left out, to a checkpoint on disk."""
 
 import re
+from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 from zoo import hub
 from zoo.catalogue import Catalogue, Entry
-from zoo.checkpoint import Checkpoint, is_on_disk, obtain, read_model_config
+from zoo.checkpoint import MANIFEST, MANIFEST_FORMAT, Checkpoint, read_json
+from zoo.config import SOURCES, check_settings
 from zoo.errors import OfflineError, RefusedError, UsageError, WeightsError
-from zoo.family import CONFIG
+from zoo.family import Ability
 from zoo.notes import note
+from zoo.obtaining import is_on_disk, obtain
 
+_DESCRIPTIONS = (MANIFEST, "config.json")
 _REPO_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
-def resolve(catalogue: Catalogue, model: str | None, weights: Path | None = None) -> Checkpoint:
+def resolve(
+    catalogue: Catalogue, model: str | None, weights: Path | None = None, needing: Collection[Ability] = ()
+) -> Checkpoint:
+    """A model that lacks one of the abilities is refused before it is downloaded."""
     if model is not None:
-        return obtain(find_entry(catalogue, model), weights)
+        entry = find_entry(catalogue, model)
+        catalogue.require(entry, needing)
+        return obtain(entry, weights)
     if weights is not None:
         raise UsageError("Say which model these weights are for, with --model.")
-    return _first_default(catalogue)
+    defaults = [catalogue[name] for name in catalogue.default]
+    if able := [entry for entry in defaults if entry.abilities.issuperset(needing)]:
+        return _first_default(able)
+    if not (able := catalogue.able_to(needing)):
+        catalogue.require(defaults[0], needing)
+    entry = next(filter(is_on_disk, able), able[0])
+    note(f"Using {entry.name}, since no default model handles {' and '.join(sorted(needing))}.")
+    return obtain(entry)
 
 
 def find_entry(catalogue: Catalogue, model: str) -> Entry:
@@ -26,23 +43,29 @@ def find_entry(catalogue: Catalogue, model: str) -> Entry:
     if model in catalogue.entries:
         return catalogue[model]
     folder = Path(model).expanduser()
-    if (folder / "config.json").is_file():
+    if hub.first_present(folder, _DESCRIPTIONS):
         return _recognise(catalogue, model, folder, {"path": folder})
     if folder.is_file():
         raise UsageError(f"{model} is a file. Give it as --weights, and the model's name as --model.")
     if _REPO_ID.fullmatch(model):
-        for entry in catalogue.entries.values():
-            if entry.repo and entry.repo.casefold() == model.casefold():
-                return entry
-        folder = hub.on_disk(model, None, CONFIG) or hub.download(model, None, CONFIG)
+        known = [
+            entry for entry in catalogue.entries.values() if str(entry.repo).casefold() == model.casefold()
+        ]
+        if len({entry.file for entry in known}) > 1:
+            raise UsageError(f"{model} holds several models. Name one: {', '.join(e.name for e in known)}.")
+        if known:
+            return known[0]
+        folder = hub.on_disk(model, None, (_DESCRIPTIONS,)) or hub.download(model, None, (_DESCRIPTIONS,))
         return _recognise(catalogue, model, folder, {"repo": model})
     if folder.name != model:
-        raise WeightsError(f"{model} is not a model folder: {folder / 'config.json'} does not exist.")
+        raise WeightsError(f"{model} is not a model folder: it has no {' or '.join(_DESCRIPTIONS)}.")
     return catalogue[model]
 
 
 def _recognise(catalogue: Catalogue, name: str, folder: Path, source: dict[str, object]) -> Entry:
-    kind = read_model_config(folder).get("model_type")
+    if (folder / MANIFEST).is_file():
+        return _from_manifest(catalogue, name, folder / MANIFEST, source)
+    kind = read_json(folder / "config.json").get("model_type")
     for family in catalogue.families.values():
         if kind in family.model_types:
             return Entry.of(name, family, source)
@@ -50,9 +73,29 @@ def _recognise(catalogue: Catalogue, name: str, folder: Path, source: dict[str, 
     raise WeightsError(" ".join([problem, *catalogue.complaints]))
 
 
-def _first_default(catalogue: Catalogue) -> Checkpoint:
+def _from_manifest(catalogue: Catalogue, name: str, path: Path, source: dict[str, object]) -> Entry:
+    manifest = read_json(path)
+    if (version := manifest.get("format")) != MANIFEST_FORMAT:
+        raise WeightsError(
+            f"{path} has format {version!r}, and this reads {MANIFEST_FORMAT}. Upgrade ovd-zoo."
+        )
+    family, settings = str(manifest.get("family")), manifest.get("settings")
+    if family not in catalogue.families:
+        problem = f"{name} is a model of family {family!r}, which no installed plugin runs."
+        raise WeightsError(" ".join([problem, *catalogue.complaints]))
+    if not isinstance(settings, dict):
+        raise WeightsError(f"{path} has no settings.")
+    check_settings(settings, str(path))
+    # A folder says what it holds, and may not send the zoo elsewhere for it.
+    kept = {key: value for key, value in settings.items() if key not in (*SOURCES, "revision", "file")}
+    extras = kept.pop("extra_files", {})
+    return replace(
+        Entry.of(name, catalogue.families[family], kept | source), extra_files=dict.fromkeys(extras)
+    )
+
+
+def _first_default(entries: list[Entry]) -> Checkpoint:
     """A later default stands in only if the Hub refuses the earlier, or offline if it alone is on disk."""
-    entries = [catalogue[name] for name in catalogue.default]
     failures: list[WeightsError] = []
     for entry in entries:
         if failures and isinstance(failures[-1], OfflineError) and not is_on_disk(entry):

@@ -1,4 +1,4 @@
-"""One vector for each phrase, for families whose text encoder reads phrases apart."""
+"""From text to tokens, and to one vector for each phrase."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,6 +11,14 @@ from zoo.runtimes.base import to_numpy
 
 _BATCH = 64
 _REMEMBERED_PHRASES = 20_000
+
+
+def parse_tokenizer(text: str) -> Tokenizer:
+    tokenizer = Tokenizer.from_str(text)
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    tokenizer.encode_special_tokens = True  # A query's "[SEP]" is text like any other.
+    return tokenizer
 
 
 class PhraseEncoder:

@@ -1,6 +1,7 @@
 """`zoo doctor`."""
 
 import platform
+import shutil
 from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from os import cpu_count
@@ -10,6 +11,7 @@ import typer
 
 from zoo.cli.terminal import print_error, table
 from zoo.errors import ConfigError, ZooError, brief
+from zoo.files import size_of
 
 _PACKAGES = ("ovd-zoo", "torch", "transformers", "timm", "openvino", "huggingface-hub", "pillow", "gradio")
 
@@ -21,12 +23,13 @@ def doctor(
     ] = False,
     remove: Annotated[
         list[str] | None,
-        typer.Option(help="Delete a catalogue model's download from the Hub's cache.", metavar="MODEL"),
+        typer.Option(help="Delete a catalogue model's download.", metavar="MODEL"),
     ] = None,
 ) -> None:
     """Show versions, devices, plugins and caches. Exits with 1 if a plugin or zoo.toml is broken."""
-    from zoo import cache, hub
+    from zoo import cache
     from zoo.catalogue import Catalogue
+    from zoo.obtaining import download_folder
     from zoo.registry import discover
 
     if clear_cache or remove:
@@ -48,9 +51,10 @@ def doctor(
     caches = [["prepared models", _megabytes(cache.size()), cache.root()]]
     if catalogue:
         _section("Settings", [["zoo.toml", catalogue.user_config or "none of your own"]])
-        for entry in catalogue.entries.values():
-            if entry.repo and (size := hub.size_on_disk(entry.repo)):
-                caches.append([entry.name, _megabytes(size), hub.storage(entry.repo)])
+        folders = {download_folder(entry): entry for entry in reversed(catalogue.entries.values())}
+        for folder, entry in reversed(folders.items()):
+            if folder and (size := size_of(folder)):
+                caches.append([entry.repo or entry.name, _megabytes(size), folder])
     _section("Caches", caches)
     if catalogue is None or catalogue.complaints:
         raise typer.Exit(1)
@@ -59,6 +63,7 @@ def doctor(
 def _clear(prepared: bool, models: list[str]) -> None:
     from zoo import cache, hub
     from zoo.catalogue import Catalogue
+    from zoo.obtaining import download_folder
 
     entries = [Catalogue()[name] for name in models]
     try:
@@ -67,9 +72,14 @@ def _clear(prepared: bool, models: list[str]) -> None:
             cache.clear()
             print(f"Deleted {_megabytes(size)} of prepared models.")
         for entry in entries:
-            if not entry.repo:
+            if (folder := download_folder(entry)) is None:
                 raise ZooError(f"{entry.name} is your own folder, not a download, so it stays.")
-            print(f"Deleted {_megabytes(hub.remove(entry.repo))} of {entry.repo}.")
+            size = size_of(folder)
+            if entry.repo:
+                hub.remove(entry.repo)
+            elif folder.exists():
+                shutil.rmtree(folder)
+            print(f"Deleted {_megabytes(size)} of {entry.repo or entry.name}.")
     except OSError as error:
         raise ZooError(f"Cannot delete {error.filename}: {brief(error)}.") from error
 

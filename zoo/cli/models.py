@@ -9,6 +9,8 @@ from zoo.cli import options
 from zoo.cli.terminal import fields, table
 from zoo.config import VERIFIED
 from zoo.errors import ZooError
+from zoo.family import Ability
+from zoo.folders import is_url
 from zoo.notes import note
 
 if TYPE_CHECKING:
@@ -34,12 +36,17 @@ def list_models(as_json: _Json = False) -> None:
             ", ".join(record["abilities"]),
             _size(record) or "",
             record["licence"] or "",
+            "authors' site"
+            if is_url(record["source"])
+            else "Hub"
+            if catalogue[record["name"]].repo
+            else "folder",
             "yes" if record["downloaded"] else "no",
             record["verified"],
         ]
         for record in records
     ]
-    print(table([["model", "abilities", "size", "licence", "on disk", "verified"], *rows], right=[2]))
+    print(table([["model", "abilities", "size", "licence", "from", "on disk", "verified"], *rows], right=[2]))
     print(f"\n* Without --model, the first of these that can be had: {', '.join(catalogue.default)}.")
 
 
@@ -56,7 +63,7 @@ def info(model: options.ModelArgument, as_json: _Json = False) -> None:
         print(json.dumps(record))
         return
     absent = "points at something even when the thing is absent" if record["assumes_presence"] else None
-    source = record["source"] + (f" at {entry.revision}" if entry.revision else "")
+    source = " ".join(filter(None, [record["source"], entry.file, entry.revision and f"at {entry.revision}"]))
     pairs = [
         *((name, record[name]) for name in ("name", "description", "family")),
         ("abilities", ", ".join(record["abilities"])),
@@ -78,8 +85,8 @@ def pull(
 ) -> None:
     """Download a model and prepare it for this machine. After that it needs no network."""
     from zoo.catalogue import Catalogue
-    from zoo.checkpoint import obtain
     from zoo.loading import load_checkpoint
+    from zoo.obtaining import obtain
     from zoo.resolving import find_entry
     from zoo.runtimes.choice import Choice
 
@@ -90,17 +97,17 @@ def pull(
 
 
 def _record(entry: "Entry", catalogue: "Catalogue") -> dict[str, Any]:
-    from zoo.checkpoint import is_on_disk
+    from zoo.obtaining import is_on_disk
 
     family = entry.family
-    plain = ("description", "revision", "licence", "size_mb", "accuracy", "threshold", "prompt")
+    plain = ("description", "revision", "file", "licence", "size_mb", "accuracy", "threshold", "prompt")
     return {
         "name": entry.name,
         "family": family.name,
-        "abilities": sorted(family.abilities),
+        "abilities": [ability for ability in Ability if ability in entry.abilities],
         "scoring": family.scoring,
-        "assumes_presence": family.assumes_presence,
-        "source": entry.repo or str(entry.path),
+        "assumes_presence": entry.assumes_presence,
+        "source": entry.repo or entry.url or str(entry.path),
         **{name: getattr(entry, name) for name in plain},
         "verified": VERIFIED[entry.verified],
         "downloaded": is_on_disk(entry),
@@ -113,12 +120,10 @@ def _size(record: dict[str, Any]) -> str | None:
 
 
 def _classes(entry: "Entry") -> list[str] | None:
-    from zoo.family import Ability
-
-    if Ability.FIXED_CLASSES not in entry.family.abilities:
+    if Ability.FIXED_CLASSES not in entry.abilities:
         return None
-    from zoo.checkpoint import obtain
     from zoo.loading import load_checkpoint
+    from zoo.obtaining import obtain
     from zoo.runtimes.choice import Choice
 
     try:

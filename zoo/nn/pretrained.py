@@ -1,22 +1,21 @@
 """Loading a checkpoint in transformers' format: strictly, from disk alone, and without running its code."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
-from safetensors.torch import load_file
 
 from zoo.checkpoint import Checkpoint
 from zoo.errors import WeightsError, brief
-from zoo.notes import note
+from zoo.nn.weights import read_tensors, require_fit
 
 _FROM_DISK = {"local_files_only": True, "trust_remote_code": False}
 
 
 def load_network(network_class: Any, checkpoint: Checkpoint) -> Any:
     """A transformers network in float32 on the CPU. A missing or misshapen tensor is an error."""
-    tensors = _read_tensors(checkpoint)
+    tensors = read_tensors(checkpoint)
     with _reading(checkpoint):
         network, report = network_class.from_pretrained(
             None,
@@ -27,12 +26,7 @@ def load_network(network_class: Any, checkpoint: Checkpoint) -> Any:
             output_loading_info=True,
         )
     misshapen = [key[0] for key in report["mismatched_keys"]]
-    for fault, names in (("missing", report["missing_keys"]), ("of the wrong shape", misshapen)):
-        if names:
-            problem = f"{_some(names)} {fault}"
-            raise WeightsError(f"{checkpoint.weights} does not fit {checkpoint.entry.name}: {problem}.")
-    if unknown := [name for name in report["unexpected_keys"] if not name.endswith("num_batches_tracked")]:
-        note(f"In {checkpoint.weights}, {_some(unknown)} unknown and not used.")
+    require_fit(checkpoint, report["missing_keys"], misshapen, report["unexpected_keys"])
     for module in network.modules():
         if hasattr(module, "loss_type"):  # Tracing reads every property, and this one warns when unset.
             module.loss_type = module.loss_type or "ForObjectDetection"
@@ -62,28 +56,6 @@ def _config(checkpoint: Checkpoint) -> Any:
         backbone = {"backbone": settings.pop("backbone"), **settings.pop("backbone_kwargs")}
         settings["backbone_config"] = {"model_type": "timm_backbone", **backbone}
     return CONFIG_MAPPING[settings["model_type"]].from_dict(settings)
-
-
-def _read_tensors(checkpoint: Checkpoint) -> dict[str, torch.Tensor]:
-    path, entry = checkpoint.weights, checkpoint.entry
-    try:
-        if path.suffix == ".safetensors":
-            return load_file(path)
-        tensors = torch.load(path, map_location="cpu", weights_only=True)
-        if not all(isinstance(tensor, torch.Tensor) for tensor in tensors.values()):
-            raise ValueError("not a table of tensors")
-    except Exception as error:
-        # PyTorch's own message would advise loading the pickle unsafely.
-        cause = brief(error) if path.suffix == ".safetensors" else "it must hold tensors and nothing else"
-        downloaded = entry.repo and path.parent.parent.name == "snapshots"
-        advice = f" `zoo pull --force {entry.name}` downloads it again." if downloaded else ""
-        raise WeightsError(f"{path} is corrupt or not a checkpoint ({cause}).{advice}") from error
-    return tensors
-
-
-def _some(names: Collection[str]) -> str:
-    others = f" and {len(names) - 1} more are" if len(names) > 1 else " is"
-    return f"tensor {min(names)}{others}"
 
 
 @contextmanager

@@ -1,37 +1,66 @@
 """From the candidates of each pass to the detections that answer the queries."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
 from zoo.boxes import area, clip
 from zoo.candidates import Candidates, Pairs
+from zoo.errors import PluginError
+from zoo.masks import Masks
 from zoo.model import Model, Size
 from zoo.query.plan import Plan
 
 
+@dataclass(frozen=True)
+class Selection:
+    """Best first."""
+
+    boxes: np.ndarray
+    scores: np.ndarray
+    labels: list[str]
+    passes: np.ndarray
+    rows: np.ndarray
+    """With `passes`, which candidate each detection was."""
+
+
 def answer(
     model: Model, plan: Plan, passes: Sequence[Candidates], size: Size, threshold: float, top: int | None
-) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """Boxes, scores and labels, best first."""
+) -> Selection:
     copies = np.array([len(labels) for labels in plan.labels])
-    parts, first = [], 0
-    for candidates in passes:
-        count = candidates.scores.shape[1]
+    starts = np.cumsum([0, *(candidates.scores.shape[1] for candidates in passes)])
+    max_iou, parts = model.checkpoint.entry.nms_iou, []
+    for candidates, (first, end) in zip(passes, pairwise(starts), strict=True):
         if plan.raw:
             pairs = model.raw_selection(candidates)
             pairs = replace(pairs, boxes=clip(pairs.boxes, size))[pairs.scores >= threshold]
         else:
-            wanted = copies[first : first + count] > 0
-            pairs = _best(candidates, wanted, size, threshold, top, model.checkpoint.entry.nms_iou)
+            pairs = _best(candidates, copies[first:end] > 0, size, threshold, top, max_iou)
         parts.append(replace(pairs, phrases=pairs.phrases + first))
-        first += count
     pairs = Pairs.join(parts).best_first()
     pairs = pairs[copies[pairs.phrases] > 0][:top]
     labels = [label for phrase in pairs.phrases for label in plan.labels[phrase]]
-    rows = np.repeat(np.arange(len(pairs)), copies[pairs.phrases])[:top]
-    return pairs.boxes[rows], pairs.scores[rows], labels[:top]
+    pairs = pairs[np.repeat(np.arange(len(pairs)), copies[pairs.phrases])[:top]]
+    numbers = np.searchsorted(starts, pairs.phrases, side="right") - 1
+    return Selection(pairs.boxes, pairs.scores, labels[:top], numbers, pairs.rows)
+
+
+def masks_of(chosen: Selection, passes: Sequence[Candidates], size: Size) -> Masks:
+    """Each candidate's mask is made once, and is run-length encoded before the next is made."""
+    runs: dict[tuple[int, int], np.ndarray] = {}
+    for number in np.unique(chosen.passes):
+        rows, make = np.unique(chosen.rows[chosen.passes == number]), passes[number].masks
+        if make is None:
+            raise PluginError("The model declares masks, so its Candidates must have `masks`.")
+        try:
+            runs.update(
+                zip(((number, row) for row in rows), Masks.encode(make(rows, size), *size).runs, strict=True)
+            )
+        except ValueError as error:
+            raise PluginError(f"Candidates.masks must give one mask for each row: {error}.") from error
+    return Masks([runs[key] for key in zip(chosen.passes, chosen.rows, strict=True)], *size)
 
 
 def _best(

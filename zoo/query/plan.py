@@ -6,22 +6,19 @@ from dataclasses import dataclass
 from zoo.errors import QueryError
 from zoo.family import Ability, Scoring
 from zoo.model import Limits, Model
+from zoo.query.captions import noun_phrases, spans_of
 from zoo.query.classes import select_classes
+from zoo.query.passes import Caption, Pass, Question
 from zoo.query.reading import plain, require_english
+from zoo.query.words import words
 
 MAX_QUERIES = 100_000
-
-# After one of these, the article that ends a prompt would be one too many.
-_DETERMINERS = frozenset(
-    "a an the some any this that these those my your his her its our their each every all several many "
-    "one two three four five six seven eight nine ten".split()
-)
 
 
 @dataclass(frozen=True)
 class Plan:
     queries: tuple[str, ...]
-    passes: tuple[tuple[str, ...], ...]
+    passes: tuple[Pass, ...]
     labels: tuple[tuple[str, ...], ...]
     """For each phrase, through all the passes: the queries that it answers."""
     raw: bool
@@ -31,7 +28,7 @@ def make_plan(model: Model, queries: tuple[str, ...], raw: bool) -> Plan:
     entry = model.checkpoint.entry
     if len(queries) > MAX_QUERIES:
         raise QueryError(f"{len(queries):,} queries are over the limit of {MAX_QUERIES:,}.")
-    if Ability.FIXED_CLASSES in entry.family.abilities:
+    if Ability.FIXED_CLASSES in entry.abilities:
         labels = select_classes(queries, model.classes, entry)
         return Plan(queries or tuple(model.classes), (tuple(model.classes),), labels, raw)
     if not queries:
@@ -56,21 +53,41 @@ def make_plan(model: Model, queries: tuple[str, ...], raw: bool) -> Plan:
     return Plan(queries, tuple(passes), labels, raw)
 
 
+def plan_caption(model: Model, caption: str, phrases: Sequence[str], raw: bool) -> Plan:
+    _first_that_fits(model, caption, [caption])
+    if not (spans := spans_of(caption, phrases) if phrases else noun_phrases(caption)):
+        raise QueryError(f"Nothing in the caption {caption!r} reads as the name of a thing.")
+    labels = tuple((caption[start:end],) for start, end in spans)
+    return Plan(
+        tuple(dict.fromkeys(label for (label,) in labels)), (Caption(caption, tuple(spans)),), labels, raw
+    )
+
+
+def plan_question(model: Model, question: str, raw: bool) -> Plan:
+    text, _ = _first_that_fits(model, question, [question if raw else " ".join(question.split())])
+    return Plan((question,), (Question(text),), ((question,),), raw)
+
+
 def worded(phrase: str, prompt: str) -> str:
     """The phrase inside a checkpoint's prompt, with one article at most."""
     before, after = prompt.split("{}")
-    if f" {before}".endswith(" a ") and phrase.split()[0] in _DETERMINERS:
+    if f" {before}".endswith(" a ") and phrase.split()[0] in words("determiners"):
         before = before.removesuffix("a ")
     return before + phrase + after
 
 
 def _phrase(model: Model, query: str, raw: bool) -> tuple[str, int]:
+    if raw:
+        return _first_that_fits(model, query, [model.raw_phrase(query)])
+    # A long query goes without the prompt sooner than not at all.
+    return _first_that_fits(model, query, [worded(plain(query), model.checkpoint.entry.prompt), plain(query)])
+
+
+def _first_that_fits(model: Model, query: str, wordings: Sequence[str]) -> tuple[str, int]:
     entry, limit = model.checkpoint.entry, model.limits.tokens_per_query
-    bare = model.raw_phrase(query) if raw else plain(query)
     if entry.family.english_only:
         require_english(query, entry.name)
-    # A long query goes without the prompt sooner than not at all.
-    for phrase in [bare] if raw else [worded(bare, entry.prompt), bare]:
+    for phrase in wordings:
         length = _count_tokens(model, phrase)
         if limit is None or length <= limit:
             return phrase, length

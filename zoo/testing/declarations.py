@@ -109,7 +109,7 @@ def presence(subject: Subject) -> None:
     detector = Detector(subject.model)
     queries = None if subject.fixed else ["dog"]
     points = bool(detector.predict(Image.new("RGB", (400, 300), "white"), queries))
-    if subject.checkpoint.entry.family.assumes_presence:
+    if subject.checkpoint.entry.assumes_presence:
         require(
             points or detector.predict(photo(SHAPES[0]), queries),
             "The family declares assumes_presence, but finds nothing when nothing is there. Remove it.",

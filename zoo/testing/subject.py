@@ -61,7 +61,7 @@ class Subject:
 
     @property
     def fixed(self) -> bool:
-        return Ability.FIXED_CLASSES in self.checkpoint.entry.family.abilities
+        return Ability.FIXED_CLASSES in self.checkpoint.entry.abilities
 
     def load(self, runtime: Runtime | None = None) -> Model:
         return self.checkpoint.model_class(self.checkpoint, runtime or TorchRuntime("cpu", "float32"))

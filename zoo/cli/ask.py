@@ -1,0 +1,37 @@
+"""`zoo ask`."""
+
+from typing import Annotated
+
+import typer
+
+from zoo.cli import options
+from zoo.cli.results import Run
+from zoo.family import Ability
+from zoo.query.reading import distinct
+
+
+def ask(
+    image: Annotated[str, typer.Argument(metavar="IMAGE", help="An image, folder or URL.")],
+    question: Annotated[str, typer.Argument(metavar="QUESTION")],
+    threshold: options.Threshold = None,
+    top: options.Top = None,
+    as_json: options.Json = False,
+    save: options.Save = None,
+    model: options.Model = None,
+    weights: options.Weights = None,
+    raw: options.Raw = False,
+    device: options.Device = "auto",
+    precision: options.Precision = "auto",
+    runtime: options.Runtime = "auto",
+) -> None:
+    """Answer a question about an image, and box what it refers to.
+
+    zoo ask table.jpg "What is lying on the saucer?"
+    """
+    distinct(question)
+    run = Run([image], save)
+    detector = options.load(model, weights, device, precision, runtime, {Ability.QUESTIONS})
+    results = detector.ask_many(
+        run.names, question, threshold=threshold, top=top, raw=raw, on_error=run.report
+    )
+    run.show(results, as_json)

@@ -1,0 +1,113 @@
+"""Writing a checkpoint as a model folder: all that it needs, in safe formats, ready for the Hub."""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from safetensors import safe_open
+
+from zoo import cache
+from zoo.checkpoint import MANIFEST, MANIFEST_FORMAT, SETTINGS_FILES, Checkpoint, read_json
+from zoo.errors import UsageError, WeightsError, brief
+from zoo.nn.weights import read_tensors, write_tensors
+from zoo.runtimes.pytorch import TorchRuntime
+
+_KEPT_SETTINGS = (
+    *("description", "licence", "accuracy", "verified", "abilities", "assumes_presence", "threshold"),
+    *("nms_iou", "prompt", "measured_precisions", "synonyms", "options", "tokenizer", "extra_files"),
+)
+
+
+def export(checkpoint: Checkpoint, out: Path) -> None:
+    """The folder appears whole or not at all. One that already holds this very export is left as it is."""
+    manifest = _manifest(checkpoint)
+    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
+        if (out / MANIFEST).is_file() and read_json(out / MANIFEST) == manifest:
+            return
+        raise UsageError(f"{out} already exists. Name a new or empty folder.")
+    checkpoint.model_class(checkpoint, TorchRuntime("cpu", "float32"))  # Refuses tensors that do not fit.
+    try:
+        out.absolute().parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=out.absolute().parent, prefix=".zoo-") as scratch:
+            (folder := Path(scratch, "model")).mkdir()
+            _write(checkpoint, manifest, folder)
+            if out.exists():
+                out.rmdir()
+            folder.rename(out)
+    except OSError as error:
+        raise WeightsError(f"Cannot write {out}: {brief(error)}.") from error
+
+
+def exported_files(checkpoint: Checkpoint) -> list[str]:
+    return [MANIFEST, "README.md", "model.safetensors", *_companions(checkpoint)]
+
+
+def _companions(checkpoint: Checkpoint) -> dict[str, Path]:
+    needs = checkpoint.entry.family.needs
+    names = {*SETTINGS_FILES, *(name for group in needs for name in group)} if needs else set()
+    files = {name: path for name in sorted(names) if (path := checkpoint.folder / name).is_file()}
+    if checkpoint.tokenizer_file:
+        files["tokenizer.json"] = checkpoint.tokenizer_file
+    return files | {name: checkpoint.file(name) for name in checkpoint.entry.extra_files}
+
+
+def _write(checkpoint: Checkpoint, manifest: dict[str, Any], folder: Path) -> None:
+    for name, path in _companions(checkpoint).items():
+        shutil.copyfile(path, folder / name)
+    write_tensors(read_tensors(checkpoint), folder / "model.safetensors", manifest["origin"])
+    (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
+    (folder / "README.md").write_text(_card(manifest), encoding="utf-8")
+
+
+def _manifest(checkpoint: Checkpoint) -> dict[str, Any]:
+    entry = checkpoint.entry
+    settings = {name: value for name in _KEPT_SETTINGS if (value := getattr(entry, name)) is not None}
+    settings["abilities"] = sorted(entry.abilities)
+    settings["extra_files"] = {name: url for name, url in entry.extra_files.items() if url}
+    manifest = {
+        "format": MANIFEST_FORMAT,
+        "name": entry.name,
+        "family": entry.family.name,
+        "settings": settings,
+    }
+    return json.loads(json.dumps({**manifest, "origin": _origin(checkpoint)}))
+
+
+def _origin(checkpoint: Checkpoint) -> dict[str, str]:
+    """The file that the tensors first came from. Of a user's own file, only the name is told."""
+    entry, path = checkpoint.entry, checkpoint.weights
+    if checkpoint.downloaded and entry.url:
+        with safe_open(path, "np") as file:
+            return {key: file.metadata()[key] for key in ("source", "source_sha256")}
+    source = f"{entry.repo}/{path.name}" if checkpoint.downloaded else path.name
+    try:
+        return {"source": source, "source_sha256": cache.file_digest(path)}
+    except OSError as error:
+        raise WeightsError(f"Cannot read {path}: {brief(error)}.") from error
+
+
+def _card(manifest: dict[str, Any]) -> str:
+    settings, origin = manifest["settings"], manifest["origin"]
+    task = "object-detection" if "fixed classes" in settings["abilities"] else "zero-shot-object-detection"
+    header = ["library_name: ovd-zoo", f"pipeline_tag: {task}"]
+    # The Hub accepts only its own list of identifiers.
+    if (licence := settings.get("licence", "").lower()) in ("apache-2.0", "mit", "bsd-3-clause", "cc-by-4.0"):
+        header.append(f"license: {licence}")
+    facts = {
+        "Family": manifest["family"],
+        "Abilities": ", ".join(settings["abilities"]),
+        "Licence": settings.get("licence"),
+        "Published accuracy": settings.get("accuracy"),
+        "Converted from": f"`{origin['source']}`, whose SHA-256 is `{origin['source_sha256']}`",
+    }
+    paragraphs = [
+        "\n".join(["---", *header, "---"]),
+        f"# {manifest['name']}",
+        settings.get("description"),
+        "\n".join(f"- {name}: {value}" for name, value in facts.items() if value),
+        "The tensors are those of that file, unchanged. Run them with the detector zoo (`ovd-zoo`):",
+        '```sh\nzoo predict photo.jpg "red car" -m FOLDER_OR_REPO_ID\n```',
+    ]
+    return "\n\n".join(filter(None, paragraphs)) + "\n"

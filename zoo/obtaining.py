@@ -1,0 +1,126 @@
+"""Bringing an entry's files onto the disk, from the Hub, its authors' site or the user."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from zoo import cache, downloads, hub
+from zoo.catalogue import Entry
+from zoo.checkpoint import MANIFEST, Checkpoint
+from zoo.errors import WeightsError
+from zoo.family import Needs
+from zoo.notes import note
+
+WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+_TOKENIZER = "tokenizer.json"
+
+
+def is_on_disk(entry: Entry) -> bool:
+    """Whether the model would load with no network."""
+    if entry.path:
+        return entry.path.is_dir()
+    if entry.repo:
+        folder = hub.on_disk(entry.repo, entry.revision, _needs(entry))
+    else:
+        folder = downloads.folder_for(str(entry.url))
+    if folder is None or not hub.first_present(folder, _weight_files(entry)):
+        return False
+    return _has_tokenizer(entry, folder) or bool(hub.on_disk(str(entry.tokenizer), None, ((_TOKENIZER,),)))
+
+
+def download_folder(entry: Entry) -> Path | None:
+    """Where the entry's download is, or would be."""
+    return hub.storage(entry.repo) if entry.repo else downloads.folder_for(entry.url) if entry.url else None
+
+
+def obtain(entry: Entry, weights: Path | None = None, *, force: bool = False) -> Checkpoint:
+    """Find the entry's files, downloading those that are missing. `weights` replaces its own."""
+    checkpoint = _own(entry, force) if weights is None else _given(entry, weights)
+    folder, family = checkpoint.folder, entry.family
+    for names in family.needs:
+        _required(folder, names)
+    if family.model_types and (kind := checkpoint.config.get("model_type")) not in family.model_types:
+        raise WeightsError(f"{folder} holds a model of type {kind!r}, which is not of family {family.name}.")
+    if not entry.tokenizer:
+        return checkpoint
+    if not _has_tokenizer(entry, folder):
+        folder = _from_hub(entry.tokenizer, None, ((_TOKENIZER,),), force)
+    return replace(checkpoint, tokenizer_file=folder / _TOKENIZER)
+
+
+def _own(entry: Entry, force: bool) -> Checkpoint:
+    if entry.path:
+        return Checkpoint(entry, entry.path, _required(entry.path, _weight_files(entry)))
+    if entry.repo:
+        folder = _from_hub(entry.repo, entry.revision, _needs(entry), force)
+    else:
+        folder = _from_url(entry, force)
+    checkpoint = Checkpoint(entry, folder, _required(folder, _weight_files(entry)), downloaded=True)
+    for name in entry.extra_files:
+        checkpoint.file(name)
+    return checkpoint
+
+
+def _given(entry: Entry, weights: Path) -> Checkpoint:
+    if not weights.exists():
+        raise WeightsError(f"Cannot read the weights {weights}: no such file or folder.")
+    entry = replace(entry, measured_precisions=(), verified="untested", accuracy=None)
+    file = _required(weights, (*_weight_files(entry), *WEIGHT_FILES)) if weights.is_dir() else weights
+    folder, needs = file.parent, entry.family.needs
+    if not all(hub.first_present(folder, names) for names in needs):
+        folder = entry.path or (_from_hub(entry.repo, entry.revision, needs, False) if entry.repo else folder)
+    return Checkpoint(entry, folder, file)
+
+
+def _from_hub(repo: str, revision: str | None, needs: Needs, force: bool) -> Path:
+    folder = None if force else hub.on_disk(repo, revision, needs)
+    return folder or hub.download(repo, revision, needs, force=force)
+
+
+def _from_url(entry: Entry, force: bool) -> Path:
+    """The authors' file is turned into safetensors once, with its hash recorded, and then deleted."""
+    url = str(entry.url)
+    folder = downloads.folder_for(url)
+    converted = folder / WEIGHT_FILES[0]
+    if force:
+        shutil.rmtree(folder, ignore_errors=True)
+    if converted.exists():
+        return folder
+    with cache.exclusively(converted):
+        if not converted.exists():
+            original = folder / ("original.safetensors" if url.endswith(".safetensors") else "original")
+            digest = cache.file_digest(downloads.fetch(url, original))
+            if entry.sha256 and digest != entry.sha256.lower():
+                original.unlink()
+                raise WeightsError(
+                    f"{url} has the SHA-256 {digest}, and {entry.name} expects {entry.sha256}."
+                )
+            from zoo.nn.weights import read_tensors, write_tensors
+
+            tensors = read_tensors(Checkpoint(entry, folder, original, downloaded=True))
+            note(f"Converting {entry.name} to safetensors. This happens once.")
+            write_tensors(tensors, converted, {"source": url, "source_sha256": digest})
+            del tensors  # They map the file, which Windows would then not delete.
+            original.unlink()
+    return folder
+
+
+def _weight_files(entry: Entry) -> tuple[str, ...]:
+    return (entry.file,) if entry.file else WEIGHT_FILES
+
+
+def _needs(entry: Entry) -> Needs:
+    return (*entry.family.needs, _weight_files(entry))
+
+
+def _has_tokenizer(entry: Entry, folder: Path) -> bool:
+    # Beside a bare checkpoint, a file of that name could be any other model's.
+    return not entry.tokenizer or ((folder / MANIFEST).is_file() and (folder / _TOKENIZER).is_file())
+
+
+def _required(folder: Path, names: tuple[str, ...]) -> Path:
+    if not folder.is_dir():
+        raise WeightsError(f"Cannot read the model folder {folder}: no such folder.")
+    if path := hub.first_present(folder, names):
+        return path
+    raise WeightsError(f"The model folder {folder} has no {' or '.join(dict.fromkeys(names))}.")
