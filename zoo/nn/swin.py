@@ -101,7 +101,7 @@ class _Block(nn.Module):
         self.window, self.shift = window, shift
         self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
         self.attn = WindowAttention(width, width // _HEAD_WIDTH, window_size=window)
-        self.attn.fused_attn = True  # type: ignore[misc]
+        self.attn.fused_attn = True
         with torch.device("cpu"):
             self.attn.relative_position_index = get_relative_position_index(window, window)
         self.mlp = Mlp(width, 4 * width)
