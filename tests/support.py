@@ -64,15 +64,16 @@ def serving(respond):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             requests.append((self.path, dict(self.headers)))
-            status, headers, body = respond(self.path)
+            sent = [self.rfile.read(int(self.headers["Content-Length"]))] if self.command == "POST" else []
+            status, headers, body = respond(self.path, *sent)
             self.send_response(status)
             for name, value in {"Content-Length": len(body), **headers}.items():
                 self.send_header(name, str(value))
             self.end_headers()
-            if self.command == "GET":
+            if self.command != "HEAD":
                 self.wfile.write(body)
 
-        do_HEAD = do_GET
+        do_HEAD = do_POST = do_GET
 
         def log_message(self, *_):
             pass

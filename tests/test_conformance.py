@@ -9,7 +9,7 @@ from torch import nn
 import toys
 import zoo.testing
 from support import ROOT, STANDINS
-from toys import Colours, Primaries
+from toys import Colours, Primaries, Talkative
 from zoo.catalogue import Catalogue
 from zoo.config import read_config
 from zoo.nn import example_pixels
@@ -17,23 +17,29 @@ from zoo.plugin import Ability, Candidates, Scoring, Stage, StagedModel, to_nump
 from zoo.testing import ConformanceError, Example
 
 CUDA = "passed" if torch.backends.cuda.is_built() else "skipped: this PyTorch was built without CUDA"
+EXTRAS = {"captions", "masks", "questions"}
+
+
+def skipped(outcomes):
+    assert outcomes.pop("cuda") == CUDA
+    return {name for name, outcome in outcomes.items() if outcome != "passed"}
 
 
 def test_owlvit(needs_hub):
-    assert zoo.testing.check("owlvit-b32") == dict.fromkeys(zoo.testing.CHECKS, "passed") | {"cuda": CUDA}
+    assert skipped(zoo.testing.check("owlvit-b32")) == EXTRAS
 
 
 @pytest.mark.parametrize("kind", STANDINS)
 def test_standins(standin, kind):
-    outcomes = zoo.testing.check(standin(kind)[0], trained=False)
-    assert outcomes.pop("cuda") == CUDA
-    assert {name for name, outcome in outcomes.items() if outcome != "passed"} == {"location", "presence"}
+    assert skipped(zoo.testing.check(standin(kind)[0], trained=False)) == {"location", "presence", *EXTRAS}
 
 
 def test_no_built_in_family_is_left_out():
     families = {settings["family"] for settings in read_config(ROOT / "zoo.toml").models.values()}
     types = {kind.replace("omdet", "omdet-turbo") for kind in STANDINS}
-    assert all(types & set(Catalogue().families[name].model_types) for name in families)
+    for name in families:
+        if not types & set(Catalogue().families[name].model_types):  # A port, which has tests of its own.
+            assert any("testing.check(" in path.read_text() for path in ROOT.glob(f"tests/test_{name}*.py"))
 
 
 def changed(name, change):
@@ -74,6 +80,11 @@ class KeepsCurrentImage(Colours):
 class MixesTheBatch(Colours):
     def encode_images(self, pixels):
         return [pixels[::-1]]
+
+
+class TurnsItsMasks(Talkative):
+    def upper_halves(self, rows, size):
+        return (mask.T for mask in super().upper_halves(rows, size))
 
 
 class CutsText(Colours):
@@ -159,6 +170,10 @@ WRONG = [
     (Colours, {"scoring": Scoring.JOINT}, "Declare Scoring.INDEPENDENT"),
     (Colours, {"abilities": {Ability.FIXED_CLASSES}}, "must set `classes`"),
     (Primaries, {"abilities": {Ability.OPEN_VOCABULARY}}, "declare Ability.FIXED_CLASSES"),
+    (Colours, {"abilities": {Ability.OPEN_VOCABULARY, Ability.MASKS}}, "must have `masks`"),
+    (Colours, {"abilities": {Ability.OPEN_VOCABULARY, Ability.CAPTIONS}}, "implement match_caption"),
+    (Colours, {"abilities": {Ability.OPEN_VOCABULARY, Ability.QUESTIONS}}, "implement answer_question"),
+    (TurnsItsMasks, {}, r"must be bool \(250, 600\)"),
     (KeepsScores, {}, "same input twice"),
     (KeepsFirstImage, {}, "state is kept between calls"),
     (KeepsCurrentImage, {}, "share state"),
@@ -189,7 +204,7 @@ def check_trained(tmp_path):
     )
 
 
-@pytest.mark.parametrize("model", [Colours, Primaries, Staged])
+@pytest.mark.parametrize("model", [Colours, Primaries, Staged, Talkative])
 def test_a_right_plugin_passes(check_trained, model):
     assert check_trained(model)["location"] == "passed"
 

@@ -114,7 +114,8 @@ def install(site, name, source, catalogue=None):
     (site / f"zoo_{name}" / "zoo.toml").write_text(catalogue or "")
 
 
-def install_plain(site, name, *, family=None, model=None, interface=1):
+def install_plain(site, name, *, family=None, model=None, interface=1, model_class="Colours", declared=""):
+    target = model_class if ":" in model_class else f"toys:{model_class}"
     family = family or name
     source = f"""
 from pathlib import Path
@@ -124,8 +125,8 @@ ZOO_INTERFACE = {interface}
 
 @hookimpl
 def zoo_families():
-    abilities = {{Ability.OPEN_VOCABULARY}}
-    return [Family(name="{family}", model="toys:Colours", abilities=abilities, scoring=Scoring.INDEPENDENT)]
+    traits = {{"abilities": {{Ability.OPEN_VOCABULARY}}, "scoring": Scoring.INDEPENDENT}}
+    return [Family(name="{family}", model="{target}", **traits, {declared})]
 
 @hookimpl
 def zoo_catalogue():

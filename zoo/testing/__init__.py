@@ -10,7 +10,7 @@ from pathlib import Path
 from zoo.catalogue import Catalogue
 from zoo.errors import PluginError
 from zoo.resolving import resolve
-from zoo.testing import boxes, declarations, devices, state
+from zoo.testing import boxes, declarations, devices, extras, state
 from zoo.testing.subject import Check, ConformanceError, Example, NotApplicable, Subject
 
 __all__ = ["CHECKS", "ConformanceError", "Example", "check"]
@@ -27,6 +27,9 @@ _CHECKS: dict[str, Check] = {
     "batches": state.batches,
     "scoring": declarations.scoring,
     "presence": declarations.presence,
+    "captions": extras.captions,
+    "masks": extras.masks,
+    "questions": extras.questions,
     "runtimes": devices.runtimes,
     "cuda": devices.fake_cuda,
 }
