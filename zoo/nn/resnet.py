@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_weights
-from torchvision.models import get_model  # type: ignore[import-untyped, unused-ignore]
-from torchvision.ops import FrozenBatchNorm2d  # type: ignore[import-untyped, unused-ignore]
+from torchvision.models import get_model
+from torchvision.ops import FrozenBatchNorm2d
 
 
 class ResNet(nn.Module):
