@@ -74,7 +74,7 @@ def test_a_bad_file_does_not_stop_a_folder(owl, photos, tmp_path):
         (["good.jpg", "cup", "--threshold", "50", *OWL], 2, ["from 0 to 1"]),
         (["good.jpg", "--queries", "gone.txt"], 1, ["gone.txt"]),
         (["good.jpg", ""], 2, ["no words"]),
-        (["good.jpg", *OWL], 2, ["at least one query"]),
+        (["good.jpg"], 2, ["at least one query"]),
         (["good.jpg", "长颈鹿", *OWL], 2, ["reads English"]),
         (["good.jpg", "cup", "--save", "./good.jpg"], 2, ["overwrite the source"]),
         (["good.jpg", "cup", "--save", "."], 2, ["overwrite the source"]),

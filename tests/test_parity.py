@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+import transformers
+from packaging.version import Version
 from PIL import Image
 
 import zoo
@@ -25,6 +27,10 @@ def cases(tmp_path_factory):
 
 
 def compare(model, peer, cases, **settings):
+    if "grounding-dino" in peer.network.config.model_type and Version(transformers.__version__) < Version(
+        "5.27"
+    ):
+        pytest.skip("older transformers (seen in 5.17) rounds Grounding DINO's text positions to integers")
     detectors = [zoo.load(model, precision="float32", runtime=runtime, **settings) for runtime in RUNTIMES]
     for path, labels in cases:
         expected = peer(path, labels)

@@ -50,6 +50,8 @@ def predict(
     if caption is not None and not caption.strip():
         raise UsageError("The caption is empty.")
     run = Run(sources, save)
+    if not queries and caption is None:
+        _refuse_before_downloading(model)
     needed = {ability for ability, asked in ((Ability.CAPTIONS, caption), (Ability.MASKS, masks)) if asked}
     detector = options.load(model, weights, device, precision, runtime, needed)
     settings: dict[str, Any] = {"threshold": threshold, "top": top, "raw": raw, "masks": masks}
@@ -60,3 +62,12 @@ def predict(
     if detector.entry.assumes_presence:
         note(f"{detector.name} points at something even when the thing is absent.")
     run.show(results, as_json)
+
+
+def _refuse_before_downloading(model: str | None) -> None:
+    from zoo.catalogue import Catalogue
+    from zoo.query.plan import require_fixed_classes
+    from zoo.resolving import find_entry
+
+    catalogue = Catalogue()
+    require_fixed_classes(find_entry(catalogue, model or catalogue.default[0]))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from zoo.catalogue import Entry
 from zoo.errors import QueryError
 from zoo.family import Ability, Scoring
 from zoo.model import Limits, Model
@@ -32,7 +33,7 @@ def make_plan(model: Model, queries: tuple[str, ...], raw: bool) -> Plan:
         labels = select_classes(queries, model.classes, entry)
         return Plan(queries or tuple(model.classes), (tuple(model.classes),), labels, raw)
     if not queries:
-        raise QueryError(f'{entry.name} finds what you name. Give at least one query, such as "red car".')
+        require_fixed_classes(entry)
 
     askers: dict[str, list[str]] = {}
     lengths: dict[str, int] = {}
@@ -51,6 +52,12 @@ def make_plan(model: Model, queries: tuple[str, ...], raw: bool) -> Plan:
         passes = _fill_passes(phrases, lengths, model.limits)
     labels = tuple(tuple(sorted(askers[phrase])) for phrase in phrases)
     return Plan(queries, tuple(passes), labels, raw)
+
+
+def require_fixed_classes(entry: Entry) -> None:
+    """Only such a model can go without queries."""
+    if Ability.FIXED_CLASSES not in entry.abilities:
+        raise QueryError(f'{entry.name} finds what you name. Give at least one query, such as "red car".')
 
 
 def plan_caption(model: Model, caption: str, phrases: Sequence[str], raw: bool) -> Plan:
