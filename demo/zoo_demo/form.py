@@ -15,6 +15,12 @@ from zoo_demo.tasks import Task, has_only_classes, task_for
 EVENT: dict[str, Any] = {"preprocess": False, "api_visibility": "private", "show_progress": "hidden"}
 
 _RUN_THE_OPEN_TAB = "() => [...document.querySelectorAll('button.run')].find(b => b.offsetParent)?.click()"
+# On a phone the results are below the form, where nobody would see them arrive.
+_SHOW_THE_RESULTS = """() => {
+    const tabs = document.querySelector('#tabs');
+    if (tabs.getBoundingClientRect().top > document.querySelector('#examples').getBoundingClientRect().bottom)
+        tabs.scrollIntoView({behavior: 'smooth'});
+}"""
 _WORDING = {
     Task.FIND: ("What to look for", "red car, bicycle, person", "Separate phrases with commas."),
     Task.GROUND: ("Caption", "a dog chasing a red ball", "Each phrase of the sentence gets its boxes."),
@@ -57,6 +63,7 @@ class Form:
             }
         gr.HTML(views.LIMITS)
         self.text.submit(None, js=_RUN_THE_OPEN_TAB)
+        gr.on([self.detect.click, self.compare.click], None, js=_SHOW_THE_RESULTS)
         self.image.upload(self._make_visible, self.image, self.image, **EVENT)
 
     def connect_examples(self, model: gr.Dropdown, task: gr.Radio, comparing: gr.Checkbox) -> None:

@@ -32,7 +32,7 @@ def build(service: Service) -> gr.Blocks:
         with gr.Row(elem_id="columns"):
             with gr.Column(scale=3, min_width=300):
                 form = Form(service)
-            with gr.Column(scale=8, min_width=480), gr.Tabs():
+            with gr.Column(scale=8, min_width=480), gr.Tabs(elem_id="tabs"):
                 with gr.Tab("Detect") as detect_tab:
                     detect = DetectTab(service, form)
                 with gr.Tab("Compare") as compare_tab:
