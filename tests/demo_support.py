@@ -25,6 +25,7 @@ ZOO_INTERFACE = 1
 ABILITIES = {
     "Colours": {Ability.OPEN_VOCABULARY},
     "Primaries": {Ability.FIXED_CLASSES},
+    "Talkative": {Ability.OPEN_VOCABULARY, Ability.CAPTIONS, Ability.MASKS, Ability.QUESTIONS},
 }
 
 @hookimpl
@@ -46,6 +47,7 @@ class Demo:
     process: subprocess.Popen
     temporary: Path
     log: Path
+    env: dict
 
     def client(self, **options):
         return Client(self.url, verbose=False, analytics_enabled=False, **options)
@@ -70,7 +72,7 @@ def install_toys(site, more=""):
     weights = toy_weights(site / "weights")
     catalogue = "".join(
         f'[models.{name}]\nfamily = "{name}"\npath = "{weights}"\nthreshold = 0.9\nlicence = "CC0"\n'
-        for name in ("colours", "primaries")
+        for name in ("colours", "primaries", "talkative")
     )
     toys.install(site, "toy", _TOY_PLUGIN, catalogue + more)
     paths = [site, ROOT / "tests", *filter(None, [os.environ.get("PYTHONPATH")])]
@@ -87,15 +89,15 @@ def running(folder, *arguments, **env):
     temporary, log = folder / "temporary", folder / "demo.log"
     temporary.mkdir(parents=True)
     command = [sys.executable, "-m", "zoo", "demo", "--port", *map(str, [free_port(), *arguments])]
-    env = environment(TMPDIR=temporary, **env)
+    settings = {"stdout": subprocess.PIPE, "text": True, "env": environment(TMPDIR=temporary, **env)}
     with (
         log.open("w") as errors,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True, env=env) as process,
+        subprocess.Popen(command, stderr=errors, **settings) as process,
     ):
         try:
             url = process.stdout.readline().strip()
             assert url, log.read_text()
-            yield Demo(url, process, temporary, log)
+            yield Demo(url, process, temporary, log, env)
         finally:
             process.terminate()
             try:

@@ -154,7 +154,9 @@ def test_awkward_files_give_the_boxes_of_the_command_line(page, demo, tmp_path):
     photo.save(tmp_path / "phone.heic")
     names, client = ["rotated.jpg", "deep.png", "clear.png", "phone.heic"], demo.client()
 
-    for expected in records(cli("predict", *names, "cup", "spoon", "-m", "owlvit-b32", "--json", cwd=tmp_path)):
+    for expected in records(
+        cli("predict", *names, "cup", "spoon", "-m", "owlvit-b32", "--json", cwd=tmp_path)
+    ):
         assert expected["detections"] and (expected["width"], expected["height"]) == (600, 400)
         upload(page, tmp_path / expected["image"])
         search(page, "cup, spoon")
@@ -223,6 +225,40 @@ def test_fixed_classes_need_no_queries(page, flag):
     expect(page.locator("#abilities")).to_be_hidden()
 
 
+def test_masks_captions_and_questions_follow_the_abilities(page, demo, flag):
+    def assert_same_as_its_command():
+        record = downloaded_record(page)
+        assert [record] == records(cli(*command(page)[1:], "--json", cwd=flag.parent, **demo.env))
+        return record
+
+    expect(page.locator("#abilities")).to_be_hidden()
+    choose(page, "talkative")
+    upload(page, flag)
+    page.get_by_label("Masks", exact=True).check()
+    search(page, "red")
+    expect(labels(page)).to_have_text(["red"])
+    assert "mask" in assert_same_as_its_command()["detections"][0]
+    with ZipFile(download(page, "crops").path()) as archive:
+        cutout = Image.open(archive.open("001-red.png"))
+        assert (cutout.mode, cutout.size) == ("RGBA", (100, 25))
+
+    page.get_by_label("Ground a caption").check()
+    expect(page.locator("#text")).to_contain_text("Caption")
+    search(page, "a red square, beside a blue square")
+    expect(labels(page)).to_have_text([re.compile("red square"), re.compile("blue square")])
+    assert_same_as_its_command()
+
+    page.get_by_label("Ask a question").check()
+    expect(page.get_by_label("Masks", exact=True)).to_be_hidden()
+    search(page, "What colour, if any, comes first?")
+    expect(page.locator(".answer strong")).to_have_text("red")
+    assert assert_same_as_its_command()["answer"] == "red"
+
+    choose(page, "colours")
+    expect(page.locator("#abilities")).to_be_hidden()
+    expect(page.locator("#text")).to_contain_text("What to look for")
+
+
 def test_paste_and_webcam(page, flag):
     choose(page, "colours")
     page.evaluate(
@@ -250,7 +286,7 @@ def test_refusals_are_plain(page, flag, tmp_path):
     expect(alert).to_contain_text("Add an image first")
     (tmp_path / "large.png").write_bytes(bytes(limits.UPLOAD_BYTES + 1))
     page.locator("#image input[type=file]").set_input_files(tmp_path / "large.png")
-    expect(page.locator(".toast-body")).to_contain_text("30 MB")
+    expect(page.locator(".toast-body")).to_contain_text("maximum allowed size of 30")
     page.reload()
     upload(page, flag)
     search(page, "")

@@ -13,8 +13,8 @@ import pytest
 import toys
 from demo_support import toy_weights
 from zoo import ImageError, QueryError, samples
-from zoo.checkpoint import obtain
 from zoo.notes import note
+from zoo.obtaining import obtain
 from zoo.runtimes.choice import Choice
 from zoo_demo.files import Files
 from zoo_demo.results import Search
@@ -101,7 +101,9 @@ def test_files_go_when_unused_or_when_there_is_no_room(tmp_path):
     files = Files(tmp_path)
     example = files.example(samples.COFFEE)
     uploads = {name: uploaded(files, name, bytes(100)) for name in ("stale", "used", "older", "newer")}
-    for path, minutes in zip([example, *(u.path for u in uploads.values())], (99, 31, 31, 29, 1), strict=True):
+    for path, minutes in zip(
+        [example, *(u.path for u in uploads.values())], (99, 31, 31, 29, 1), strict=True
+    ):
         os.utime(path.parent, (time.time() - 60 * minutes,) * 2)
     uploads["used"].read()
 

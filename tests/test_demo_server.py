@@ -34,7 +34,7 @@ def outside():
 def demo(tmp_path_factory, outside):
     """Its environment asks Gradio for analytics and another address, and sends its traffic to `outside`."""
     folder = tmp_path_factory.mktemp("demo")
-    proxies = {name: outside[0] for name in ("http_proxy", "https_proxy", "all_proxy")}
+    proxies = dict.fromkeys(("http_proxy", "https_proxy", "all_proxy"), outside[0])
     proxies |= {"no_proxy": "127.0.0.1,localhost"}
     env = proxies | {name.upper(): value for name, value in proxies.items()} | install_toys(folder / "site")
     env |= {"GRADIO_ANALYTICS_ENABLED": "True", "GRADIO_SERVER_NAME": "127.0.0.2"}
@@ -91,7 +91,9 @@ def test_eight_clients_at_once_each_get_their_own_answer(demo, tmp_path):
             toys.painted(**{colour: (x, y)}).save(path)
             together.wait()
             box = [100 * x, 50 * y, 100 * x + 100, 50 * y + 50]
-            assert predict(client, path, [colour])["detections"] == [{"label": colour, "score": 1, "box": box}]
+            assert predict(client, path, [colour])["detections"] == [
+                {"label": colour, "score": 1, "box": box}
+            ]
 
     with ThreadPoolExecutor(len(COLOURS)) as pool:
         list(pool.map(visit, range(len(COLOURS))))
@@ -170,7 +172,7 @@ def test_a_password_a_default_that_fails_and_cleaning_up(tmp_path, red, config):
     ):
         assert status(f"{demo.url}gradio_api/call/predict", {"data": [None, [], None]}) == 401
         for auth in (None, ("me", "wrong")):
-            with pytest.raises(ValueError, match="credentials"):
+            with pytest.raises(ValueError, match="credentials|Could not login"):
                 demo.client(auth=auth)
         assert predict(demo.client(auth=("me", "sésame")), red, ["red"])["model"] == "colours"
         assert "red.png" in [path.name for path in demo.files()]

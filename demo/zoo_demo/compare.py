@@ -7,7 +7,7 @@ import gradio as gr
 
 from zoo.errors import UsageError
 from zoo_demo import limits, views
-from zoo_demo.form import EVENT, Form
+from zoo_demo.form import EVENT, Form, at_once
 from zoo_demo.results import Search
 from zoo_demo.service import MODEL_QUEUE, Service, explain
 from zoo_demo.tasks import Task, read_text, tasks_of
@@ -31,9 +31,11 @@ class CompareTab:
         )
         view = gr.HTML(_START, elem_id="comparison")
         inputs = [form.image, form.text, self.models]
-        compared = form.compare.click(self._compare, inputs, view, **EVENT, **MODEL_QUEUE)
+        compared = form.compare.click(
+            self._compare, inputs, view, trigger_mode="always_last", **EVENT, **MODEL_QUEUE
+        )
         compared.then(self.refresh, None, self.models, **EVENT)
-        gr.on([form.image.upload, form.image.clear], lambda: _START, None, view, **EVENT)
+        gr.on(form.image_changes, None, None, view, js=at_once(_START))
 
     def refresh(self) -> Any:
         return gr.update(choices=self._choices())

@@ -9,7 +9,7 @@ import gradio as gr
 from zoo.errors import ZooError
 from zoo_demo import views
 from zoo_demo.downloads import DOWNLOADS
-from zoo_demo.form import EVENT, Form, wording
+from zoo_demo.form import EVENT, Form, at_once, wording
 from zoo_demo.results import Search
 from zoo_demo.service import MODEL_QUEUE, Service, explain
 from zoo_demo.tasks import gives_masks, has_only_classes, read_text, task_for, tasks_of
@@ -66,15 +66,18 @@ class DetectTab:
         page.load(self._refresh, self.model, [self.model, self._card], **EVENT)
         page.unload(self._forget)
         self.task.input(self._controls, choice, controls, **EVENT)
-        self.model.change(self._switch, choice, [*controls, *shown, self._threshold], **EVENT)
-        gr.on([form.image.upload, form.image.clear], self._clear, None, shown, **EVENT)
+        self.model.change(self._switch, choice, [*controls, self._threshold], **EVENT)
+        cleared = at_once(*self._instead(_START).values())
+        gr.on([self.model.change, *form.image_changes], None, None, shown, js=cleared)
 
-        inputs = [form.image, form.text, *choice, self._masks]
-        searched = form.detect.click(self._search, inputs, shown, **EVENT, **MODEL_QUEUE)
-        # Drawn in a step of its own, at the threshold of that moment: it may have moved meanwhile.
-        drawn = searched.then(self._draw, self._threshold, shown, **EVENT)
+        inputs, now = [form.image, form.text, *choice, self._masks], [self._threshold, form.image, self.model]
+        searched = form.detect.click(
+            self._search, inputs, shown, trigger_mode="always_last", **EVENT, **MODEL_QUEUE
+        )
+        # Drawn in a step of its own, because the controls may have changed meanwhile.
+        drawn = searched.then(self._draw, now, shown, **EVENT)
         drawn.then(self._refresh, self.model, [self.model, self._card], **EVENT)
-        self._threshold.change(self._redraw, [self._threshold, self._command], shown, **EVENT)
+        self._threshold.change(self._redraw, [*now, self._command], shown, **EVENT)
         for kind, button in self._downloads.items():
 
             def download(threshold: float, request: gr.Request, kind: str = kind) -> str:
@@ -104,16 +107,12 @@ class DetectTab:
             self._form.text: gr.update(**self.text_wording(name, wanted)),
         }
 
-    def _switch(self, name: object, wanted: object, request: gr.Request) -> Updates:
+    def _switch(self, name: object, wanted: object) -> Updates:
         threshold = self._service.threshold(self._shelf.entry(name))
-        return self._controls(name, wanted) | self._clear(request) | {self._threshold: threshold}
+        return self._controls(name, wanted) | {self._threshold: threshold}
 
     def _forget(self, request: gr.Request) -> None:
         self._service.keep(request.session_hash, None)
-
-    def _clear(self, request: gr.Request) -> Updates:
-        self._forget(request)
-        return self._instead(_START)
 
     def _instead(self, html: str) -> Updates:
         return {self._view: html, self._takeaways: gr.update(visible=False), self._command: ""}
@@ -138,20 +137,26 @@ class DetectTab:
         except Exception as error:
             yield self._instead(views.problem(explain(error)))
 
-    def _draw(self, threshold: float | None, request: gr.Request) -> Any:
+    def _draw(self, threshold: float | None, image: object, name: object, request: gr.Request) -> Any:
         if not (result := self._service.kept(request.session_hash)):
             return gr.skip()
+        search = result.search
+        if not image or (self._service.files.upload(image), name) != (search.upload, search.entry.name):
+            self._forget(request)
+            return self._instead(_START)
         threshold = _within_range(threshold)
         return {
             self._view: views.detection(result, threshold),
             self._takeaways: gr.update(visible=True),
-            self._command: result.command(threshold, self._service.options(result.search.entry)),
+            self._command: result.command(threshold, self._service.options(search.entry)),
         }
 
-    def _redraw(self, threshold: float | None, command: object, request: gr.Request) -> Any:
+    def _redraw(
+        self, threshold: float | None, image: object, name: object, command: object, request: gr.Request
+    ) -> Any:
         if command and not self._service.kept(request.session_hash):
             return self._instead(views.hint("Press Detect to search again."))
-        return self._draw(threshold, request)
+        return self._draw(threshold, image, name, request)
 
     def _download(self, kind: str, threshold: float | None, request: gr.Request) -> str:
         ending, write = DOWNLOADS[kind]

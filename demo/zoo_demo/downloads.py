@@ -8,6 +8,7 @@ from zipfile import ZipFile
 
 from zoo.detections import Detections
 from zoo.sources import Source
+from zoo_demo.results import cut_out
 
 
 def _write_json(found: Detections, path: Path) -> None:
@@ -17,16 +18,12 @@ def _write_json(found: Detections, path: Path) -> None:
 def _write_crops(found: Detections, path: Path) -> None:
     found = replace(found, source=Source(None, found.picture()))
     with ZipFile(path, "w") as archive:
-        # One at a time, because each can be as large as the image.
         for row, label in enumerate(found.labels):
-            one = found[row : row + 1]
-            name = f"{row + 1:03d}-{'-'.join(re.findall(r'[A-Za-z0-9]+', label))[:60]}".rstrip("-")
-            if one.masks is None:
-                with archive.open(f"{name}.jpg", "w") as file:
-                    one.crops()[0].save(file, "JPEG", quality=95)
-            else:
-                with archive.open(f"{name}.png", "w") as file:
-                    one.cutouts()[0].save(file, "PNG", compress_level=3)
+            # Only letters and digits of a label, so that it is never a path or a formula.
+            name = "-".join([f"{row + 1:03d}", *re.findall(r"[A-Za-z0-9]+", label[:60])])
+            suffix, kind = ("jpg", "JPEG") if found.masks is None else ("png", "PNG")
+            with archive.open(f"{name}.{suffix}", "w") as file:
+                cut_out(found[row : row + 1]).save(file, kind, quality=95, compress_level=3)
 
 
 DOWNLOADS: dict[str, tuple[str, Callable[[Detections, Path], None]]] = {

@@ -90,14 +90,23 @@ class Files:
         items = []
         for item in self.folder.iterdir():
             with suppress(OSError):  # Uploads arrive and move meanwhile.
-                size = sum(path.stat().st_size for path in (item, *item.rglob("*")) if path.is_file())
                 if item.name != _EXAMPLES:
-                    items.append((time.time() - item.stat().st_mtime, size, item))
+                    items.append((time.time() - item.stat().st_mtime, bytes_in(item), item))
         for age, size, item in sorted(items):
             room -= size
             if age > seconds or room < 0:
                 with suppress(OSError):
                     shutil.rmtree(item) if item.is_dir() else item.unlink()
+
+
+def bytes_in(item: Path) -> int:
+    """Of a file or a folder, in which files may be arriving and moving. Links count for nothing."""
+    total = 0
+    with suppress(OSError):
+        for path in (item, *item.rglob("*")):
+            with suppress(OSError):
+                total += path.stat().st_size if path.is_file() and not path.is_symlink() else 0
+    return total
 
 
 def _pixels(content: bytes) -> int:

@@ -1,5 +1,7 @@
 """The image and the words, which both tabs use."""
 
+import json
+from pathlib import Path
 from typing import Any
 
 import gradio as gr
@@ -38,6 +40,11 @@ def wording(task: Task, *, classes: bool = False) -> dict[str, Any]:
     return dict(zip(("label", "placeholder", "info"), words, strict=True))
 
 
+def at_once(*values: object) -> str:
+    """A script that sets an event's outputs. Set by the server, they could land after a later click's."""
+    return f"() => {json.dumps(values if len(values) > 1 else values[0])}"
+
+
 class Form:
     def __init__(self, service: Service) -> None:
         self._service = service
@@ -62,6 +69,7 @@ class Form:
                 for photo, copy in self._photos.items()
             }
         gr.HTML(views.LIMITS)
+        self.image_changes = [self.image.upload, self.image.clear]
         self.text.submit(None, js=_RUN_THE_OPEN_TAB)
         gr.on([self.detect.click, self.compare.click], None, js=_SHOW_THE_RESULTS)
         self.image.upload(self._make_visible, self.image, self.image, **EVENT)
@@ -69,7 +77,7 @@ class Form:
     def connect_examples(self, model: gr.Dropdown, task: gr.Radio, comparing: gr.Checkbox) -> None:
         for photo, button in self._examples.items():
 
-            def fill(name: object, wanted: object, both: object, photo: Any = photo) -> tuple[str, str]:
+            def fill(name: object, wanted: object, both: object, photo: Path = photo) -> tuple[str, str]:
                 entry = self._service.shelf.entry(name)
                 return str(self._photos[photo]), _example_text(photo, None if both else entry, wanted)
 
@@ -85,7 +93,7 @@ class Form:
         return str(stand_in) if stand_in else gr.skip()
 
 
-def _example_text(photo: Any, entry: Entry | None, wanted: object) -> str:
+def _example_text(photo: Path, entry: Entry | None, wanted: object) -> str:
     if entry and (task := task_for(entry, wanted)) != Task.FIND:
         return _SENTENCES[photo][task]
     return "" if entry and has_only_classes(entry) else ", ".join(samples.QUERIES[photo])

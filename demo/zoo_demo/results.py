@@ -11,7 +11,7 @@ from PIL import Image
 
 from zoo.catalogue import Entry
 from zoo.detections import Detections
-from zoo.images import Picture
+from zoo.masks import Masks
 from zoo.sources import Source
 from zoo_demo import limits
 from zoo_demo.files import Upload
@@ -35,34 +35,22 @@ class Search:
         return limits.SHOWN_MASKS if self.masks else limits.SHOWN_BOXES
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Shrunk(Source):
-    """Stands for the upload while drawing, so that a redraw decodes nothing."""
-
-    shown: Picture
-
-    def picture(self, *, resolution: int | None = None, colour_profile: bool = True) -> Picture:
-        return self.shown
-
-
 class Result:
     """The best boxes however low their scores, so that another threshold is only a selection."""
 
     def __init__(self, search: Search, found: Detections, seconds: float, ran_on: str) -> None:
         self.search, self.seconds, self.ran_on = search, seconds, ran_on
-        picture = found.picture(max_side=_SHOWN_SIDE)
-        # Labels drawn on a small image would blur as the page enlarges it.
-        scale = _SHOWN_SIDE / max(picture.size)
-        picture = picture.resize((round(picture.width * scale), round(picture.height * scale)))
-        shrunk = _Shrunk(name=None, shown=Picture(picture, (found.width, found.height)))
-        self.found = replace(found, image=search.upload.name, source=shrunk)
-        self.thumbnails = [_thumbnail(crop) for crop in _small_crops(found, picture)]
-        self.bytes = 4 * picture.width * picture.height + sum(map(len, self.thumbnails))
-        self.bytes += getattr(found.masks, "nbytes", 0)
+        self.found = replace(found, image=search.upload.name, source=None)
+        self._shown = _at_page_size(found)
+        self.thumbnails = [_thumbnail(self._shown[row : row + 1]) for row in range(len(found))]
+        self.bytes = 4 * self._shown.width * self._shown.height + sum(map(len, self.thumbnails))
 
     def at(self, threshold: float) -> Detections:
-        """For drawing on the page. Boxes without a score pass any threshold."""
+        """Boxes without a score pass any threshold."""
         return self.found[~(self.found.scores < threshold)]
+
+    def draw(self, threshold: float) -> Image.Image:
+        return self._shown[: len(self.at(threshold))].draw()
 
     def at_full_size(self, threshold: float) -> Detections:
         return replace(self.at(threshold), source=Source.of(self.search.upload.read()))
@@ -94,15 +82,26 @@ def data_url(image: Image.Image) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
-def _small_crops(found: Detections, picture: Image.Image) -> list[Image.Image]:
+def _at_page_size(found: Detections) -> Detections:
+    """A redraw then decodes nothing. A small image is enlarged, so that its labels are drawn sharp."""
+    picture = found.picture(max_side=_SHOWN_SIDE)
+    scale = _SHOWN_SIDE / max(picture.size)
+    width, height = size = round(picture.width * scale), round(picture.height * scale)
+    masks = None
     if found.masks is not None:
-        return found.cutouts()
-    width, height = (max(1, side // 2) for side in picture.size)
+        stencils = (Image.fromarray(mask).resize(size, Image.Resampling.NEAREST) for mask in found.masks)
+        masks = Masks.encode(map(np.asarray, stencils), width, height)
     boxes = found.boxes * np.array([width / found.width, height / found.height] * 2)
-    source = Source(None, picture.resize((width, height), Image.Resampling.BOX))
-    return replace(found, boxes=boxes, width=width, height=height, source=source).crops()
+    source = Source(None, picture.resize(size))
+    return replace(found, boxes=boxes, masks=masks, width=width, height=height, source=source)
 
 
-def _thumbnail(crop: Image.Image) -> str:
+def cut_out(one: Detections) -> Image.Image:
+    """A single detection's mask, or else its box. All of them at once could fill the memory."""
+    return (one.crops() if one.masks is None else one.cutouts())[0]
+
+
+def _thumbnail(one: Detections) -> str:
+    crop = cut_out(one)
     crop.thumbnail((_CROP_SIDE, _CROP_SIDE), Image.Resampling.BILINEAR)
     return data_url(crop)

@@ -14,9 +14,10 @@ from pathlib import Path
 from starlette.middleware import Middleware
 
 from zoo.catalogue import Catalogue
-from zoo.checkpoint import Checkpoint, is_on_disk, obtain
+from zoo.checkpoint import Checkpoint
 from zoo.errors import UsageError, WeightsError, ZooError, brief
 from zoo.notes import note
+from zoo.obtaining import is_on_disk, obtain
 from zoo.resolving import resolve
 from zoo.runtimes.choice import Choice
 from zoo_demo import limits

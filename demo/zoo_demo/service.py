@@ -13,6 +13,7 @@ from zoo.detector import Detector
 from zoo.errors import QueryError, ZooError, brief
 from zoo.family import Ability
 from zoo.notes import logger
+from zoo.request import Settings
 from zoo_demo import limits
 from zoo_demo.files import Files
 from zoo_demo.results import Result, Search
@@ -31,7 +32,7 @@ class Service:
         self._results: TTLCache[str | None, Result] = TTLCache(
             limits.KEPT_RESULT_BYTES,
             limits.KEPT_MINUTES * 60,
-            getsizeof=lambda result: min(result.bytes, limits.KEPT_RESULT_BYTES),
+            getsizeof=lambda result: result.bytes,
         )
 
     def threshold(self, entry: Entry) -> float:
@@ -61,19 +62,17 @@ class Service:
     def run(self, search: Search, detector: Detector, *, afresh: bool = False) -> Result:
         """`afresh` reuses no image features, so that the times of several models are comparable."""
         image = search.upload.read()
-        settings: dict[str, Any] = {"threshold": 0, "top": search.top}
-        if search.masks:
-            settings["masks"] = True
+        settings = Settings(threshold=0, top=search.top, raw=self.raw, masks=search.masks)
         with self._turn:
             start = time.perf_counter()
             if search.task == Task.ASK:
                 found = detector.ask(image, search.texts[0], **settings)
             elif search.task == Task.GROUND:
-                found = detector.ground(image, search.texts[0], raw=self.raw, **settings)
+                found = detector.ground(image, search.texts[0], **settings)
             elif afresh:
-                [found] = detector.predict_many([image], search.texts, raw=self.raw, **settings)
+                [found] = detector.predict_many([image], search.texts, **settings)
             else:
-                found = detector.predict(image, search.texts, raw=self.raw, **settings)
+                found = detector.predict(image, search.texts, **settings)
             seconds = time.perf_counter() - start
         return Result(search, found, seconds, f"{detector.device}, {detector.runtime}, {detector.precision}")
 

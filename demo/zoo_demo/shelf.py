@@ -7,17 +7,18 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from zoo import hub
 from zoo.catalogue import Catalogue, Entry
-from zoo.checkpoint import Checkpoint, is_on_disk, obtain
+from zoo.checkpoint import Checkpoint
 from zoo.detector import Detector
 from zoo.errors import UsageError, suggestion
 from zoo.loading import load_checkpoint
 from zoo.notes import logger
+from zoo.obtaining import download_folder, is_on_disk, obtain
 from zoo.runtimes.choice import Choice
+from zoo_demo.files import bytes_in
 from zoo_demo.tasks import tasks_of
 
 # Beside its weights, a model holds working buffers and the features of recent images.
@@ -36,11 +37,11 @@ class Loading:
     def progress(self) -> tuple[str, float | None]:
         """What is happening, and the fraction done where that is known."""
         entry = self.entry
-        if not self.downloading:
+        if self.step or not self.downloading:
             return self.step or f"Loading {entry.name}", None
-        if not (entry.repo and entry.size_mb):
+        if not ((folder := download_folder(entry)) and entry.size_mb):
             return f"Downloading {entry.name}", None
-        done = min(_downloaded_bytes(entry.repo) / 1e6, entry.size_mb)
+        done = min(bytes_in(folder) / 1e6, entry.size_mb)
         return f"Downloading {entry.name}: {done:,.0f} of {entry.size_mb:,.0f} MB", done / entry.size_mb
 
 
@@ -87,7 +88,8 @@ class Shelf:
     def _finish(self, loading: Loading) -> None:
         try:
             try:
-                detector = self._load(loading)
+                with _notes_to(lambda text: setattr(loading, "step", text)):
+                    detector = self._load(loading)
             finally:
                 with self._lock:
                     del self._loading[loading.entry.name]
@@ -100,9 +102,9 @@ class Shelf:
         entry = loading.entry
         loading.downloading = not self.is_downloaded(entry)
         checkpoint = self.first if entry is self.first.entry else obtain(entry)
-        loading.downloading = False
+        loading.downloading, loading.step = False, ""
         cost = checkpoint.weights.stat().st_size * _MEMORY_PER_WEIGHT_BYTE
-        with self._one_at_a_time, _notes_to(lambda text: setattr(loading, "step", text)):
+        with self._one_at_a_time:
             self._make_room(cost)
             detector = load_checkpoint(checkpoint, self.choice)
             with self._lock:
@@ -117,14 +119,6 @@ class Shelf:
         gc.collect()
         if self.choice.device.startswith("cuda"):
             sys.modules["torch"].cuda.empty_cache()
-
-
-def _downloaded_bytes(repo: str) -> int:
-    total = 0
-    for blob in (hub.storage(repo) / "blobs").glob("*"):
-        with suppress(OSError):  # A finished file is renamed.
-            total += blob.stat().st_size
-    return total
 
 
 @contextmanager

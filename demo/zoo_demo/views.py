@@ -65,12 +65,12 @@ def model_card(shelf: Shelf, entry: Entry) -> str:
 
 def detection(result: Result, threshold: float) -> str:
     found = result.at(threshold)
-    return f"""<div class="result"><div>{_answer(found)}{_picture(found)}{_timing(result)}</div>
+    return f"""<div class="result"><div>{_answer(found)}{_picture(result, threshold)}{_timing(result)}</div>
         <div class="findings">{_counts(result, threshold)}{_table(result, found)}</div></div>"""
 
 
 def compared(result: Result, threshold: float) -> str:
-    return f"""{_picture(result.at(threshold))}{_timing(result)}{_counts(result, threshold)}
+    return f"""{_picture(result, threshold)}{_timing(result)}{_counts(result, threshold)}
         <p class="quiet">At its own threshold, {threshold:g}.</p>"""
 
 
@@ -99,8 +99,8 @@ def _score(score: float) -> str:
     return "" if math.isnan(score) else f"{score:.2f}"
 
 
-def _picture(found: Detections) -> str:
-    return f'<img class="picture" src="{data_url(found.draw())}" alt="The image, with {len(found)} found">'
+def _picture(result: Result, threshold: float) -> str:
+    return f'<img class="picture" src="{data_url(result.draw(threshold))}" alt="The image with its boxes">'
 
 
 def _answer(found: Detections) -> str:
