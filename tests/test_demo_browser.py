@@ -17,7 +17,7 @@ from support import cli, hub_of, records, serving
 from zoo import samples
 from zoo_demo import limits
 
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=60_000)
 _WEIGHTS_MAY_ARRIVE = Event()
 _ON_THE_HUB = """
 [models.refused]

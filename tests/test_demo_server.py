@@ -156,11 +156,12 @@ def test_limits_are_refused_with_their_numbers(demo, client, red, tmp_path):
     assert "Traceback" not in demo.log.read_text()
 
 
-@pytest.mark.parametrize("route, size", [("upload", 2 * limits.UPLOAD_BYTES), ("queue/join", 2**21)])
-def test_a_large_request_is_refused_before_it_is_read(demo, route, size):
+@pytest.mark.parametrize("route, sent, limit", [("upload", 0, b"30 MB"), ("queue/join", 2**20 + 1, b"1 MB")])
+def test_a_large_request_is_refused_before_it_has_arrived(demo, route, sent, limit):
+    headers = {"Content-Length": str(2 * limits.UPLOAD_BYTES)}
     with pytest.raises(HTTPError) as refusal:
-        urlopen(Request(f"{demo.url}gradio_api/{route}", b"", {"Content-Length": str(size)}))
-    assert refusal.value.code == 413 and b"over the limit of" in refusal.value.read()
+        urlopen(Request(f"{demo.url}gradio_api/{route}", bytes(sent), headers))
+    assert refusal.value.code == 413 and limit in refusal.value.read()
 
 
 def test_a_password_a_default_that_fails_and_cleaning_up(tmp_path, red, config):
@@ -172,7 +173,7 @@ def test_a_password_a_default_that_fails_and_cleaning_up(tmp_path, red, config):
     ):
         assert status(f"{demo.url}gradio_api/call/predict", {"data": [None, [], None]}) == 401
         for auth in (None, ("me", "wrong")):
-            with pytest.raises(ValueError, match="credentials|Could not login"):
+            with pytest.raises(ValueError, match=r"credentials|Could not login"):
                 demo.client(auth=auth)
         assert predict(demo.client(auth=("me", "sésame")), red, ["red"])["model"] == "colours"
         assert "red.png" in [path.name for path in demo.files()]

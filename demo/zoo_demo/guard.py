@@ -5,10 +5,11 @@ its `file=` route. It also has routes for features that this page does not use.
 """
 
 import json
+from contextlib import suppress
 from typing import Any
 
 from starlette.datastructures import Headers
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -32,9 +33,9 @@ class Guard:
         if scope["type"] == "http":
             route = scope["path"].partition(_API)[2]
             refusal = self._check_route(route) or _check_size(route, Headers(scope=scope))
-            if not refusal and scope["method"] == "POST" and route and route != "upload":
-                body = await Request(scope, receive).body()
-                refusal, receive = self._check_body(body), _replaying(body, receive)
+            if not refusal and scope["method"] == "POST" and route != "upload":
+                body = await _read_up_to_the_limit(Request(scope, receive))
+                refusal, receive = self._check_body(route, body), _replaying(body, receive)
         await (refusal or self._app)(scope, receive, send)
 
     def _check_route(self, route: str) -> Response | None:
@@ -44,7 +45,11 @@ class Guard:
             allowed = not route or route.partition("/")[0] in _ROUTES
         return None if allowed else PlainTextResponse("This demo does not serve that.", 403)
 
-    def _check_body(self, body: bytes) -> Response | None:
+    def _check_body(self, route: str, body: bytes) -> Response | None:
+        if len(body) > _REQUEST_BYTES:
+            return PlainTextResponse("The request is over the limit of 1 MB. Upload the image first.", 413)
+        if not route:  # The password's form.
+            return None
         paths = []
 
         def collect(item: dict[str, Any]) -> None:
@@ -63,16 +68,20 @@ class Guard:
 
 
 def _check_size(route: str, headers: Headers) -> Response | None:
-    size = int(headers.get("content-length", 0))
-    if route == "upload":
-        # Gradio counts each file's bytes too, as they arrive.
-        if size > limits.UPLOAD_BYTES + _REQUEST_BYTES:
-            return PlainTextResponse(f"The upload is over the limit of {limits.UPLOAD_MB} MB.", 413)
-    elif "transfer-encoding" in headers:
-        return PlainTextResponse("The request must state its length.", 411)
-    elif size > _REQUEST_BYTES:
-        return PlainTextResponse("The request is over the limit of 1 MB. Upload the image first.", 413)
+    """Gradio also counts each file's bytes as they arrive, but lets one request hold a thousand files."""
+    if route == "upload" and int(headers.get("content-length", 0)) > limits.UPLOAD_BYTES + _REQUEST_BYTES:
+        return PlainTextResponse(f"The upload is over the limit of {limits.UPLOAD_MB} MB.", 413)
     return None
+
+
+async def _read_up_to_the_limit(request: Request) -> bytes:
+    body = bytearray()
+    with suppress(ClientDisconnect):
+        async for block in request.stream():
+            body += block
+            if len(body) > _REQUEST_BYTES:
+                break
+    return bytes(body)
 
 
 def _replaying(body: bytes, receive: Receive) -> Receive:
