@@ -57,7 +57,7 @@ class Exchange(nn.Module):
 
     def __init__(self, config: BertConfig) -> None:
         super().__init__()
-        self.fusion = Fusion(_fusion_side(WIDTH), _fusion_side(TEXT_WIDTH), _FUSION_HEADS)
+        self.fusion = Fusion(_fusion_side(WIDTH), _fusion_side(TEXT_WIDTH), _FUSION_HEADS, pieces=4)
         self.text_layer = BertLayer(config)
 
     def forward(self, levels: Sequence[Tensor], text: Tensor) -> tuple[list[Tensor], Tensor]:

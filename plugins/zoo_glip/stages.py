@@ -17,6 +17,8 @@ _PADDED_TO = 32
 
 def build(checkpoint: Checkpoint) -> dict[str, Stage]:
     network = weights.load(checkpoint)
+    for part in (network.bert, network.exchanges):
+        _spare_weight_copies(part)
     images, texts, matches = [], [], []
     for height, width, tokens, phrases in ((140, 270, 6, 2), (280, 150, 9, 3)):
         images.append([example_pixels(height, width)])
@@ -28,6 +30,29 @@ def build(checkpoint: Checkpoint) -> dict[str, Stage]:
         "text": Stage(TextStage(network), texts, float32=True),
         "match": Stage(MatchStage(network), matches),
     }
+
+
+def _spare_weight_copies(part: nn.Module) -> None:
+    for parent in list(part.modules()):
+        for name, child in parent.named_children():
+            if isinstance(child, nn.Linear):
+                setattr(parent, name, _WeightFirst(child))
+
+
+class _WeightFirst(nn.Module):
+    """A linear layer that OpenVINO runs on the mapped file.
+
+    It keeps a repacked copy of any weight that is a product's second factor. For the text layers that is
+    0.7 GB, and a prompt has too few tokens to gain by it.
+    """
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = linear.weight, linear.bias
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        product = self.weight @ tokens.flatten(0, 1).T
+        return product.T.reshape(tokens.shape[0], tokens.shape[1], -1) + self.bias
 
 
 class ImageStage(nn.Module):
