@@ -18,6 +18,7 @@ import zoo
 from support import ROOT, assert_one_line_error, cli, hub_of, records, serving
 from toys import Colours, painted
 from zoo import downloads, samples
+from zoo.catalogue import Catalogue
 from zoo.detector import Detector
 from zoo.nn import load_strictly, read_tensors
 from zoo.obtaining import obtain
@@ -220,6 +221,14 @@ def test_a_folder_of_format_1_opens(run, tmp_path):
     (tmp_path / "later").mkdir()
     (tmp_path / "later/zoo-model.json").write_text('{"format": 2}')
     assert_one_line_error(run("info", "later"), 1, "format 2", "Upgrade")
+
+
+def test_a_folder_named_in_zoo_toml_keeps_its_settings(tmp_path, config):
+    manifest = {"format": 1, "family": "owl", "settings": {"threshold": 0.42, "nms_iou": 0.9}}
+    (tmp_path / "zoo-model.json").write_text(json.dumps(manifest))
+    config('[models.mine]\npath = "."\nnms_iou = 0.2')
+    entry = Catalogue()["mine"]
+    assert (entry.family.name, entry.threshold, entry.nms_iou) == ("owl", 0.42, 0.2)
 
 
 def test_a_transformers_model_converts_too(standin, tmp_path):

@@ -78,6 +78,7 @@ def test_a_bad_file_does_not_stop_a_folder(owl, photos, tmp_path):
         (["good.jpg", "长颈鹿", *OWL], 2, ["reads English"]),
         (["good.jpg", "cup", "--save", "./good.jpg"], 2, ["overwrite the source"]),
         (["good.jpg", "cup", "--save", "."], 2, ["overwrite the source"]),
+        (["--save", "good.jpg", "corrupt.jpg", "cup"], 2, ["good.jpg", "did not draw"]),
         (["good.jpg", "cup", "--save", "out.json"], 2, ["writes pictures"]),
         (["good.jpg", "huge.png", "cup", "--save", "out.jpg"], 2, ["needs a folder"]),
     ],
@@ -120,6 +121,22 @@ def test_sources_are_told_from_queries(tmp_path, monkeypatch, caplog):
     assert sources == ["cat", "cat/", "b.PNG", "https://example.org/x", "v.mp4"]
     assert queries == ["cat", "and/or", "St. Bernard", long]
     assert "Write cat/" in caplog.text
+
+
+@pytest.mark.parametrize(("argument", "hint"), [("gone/", "no such folder"), ("q.txt", "--queries q.txt")])
+def test_a_query_that_looks_like_a_path_gets_a_note(tmp_path, monkeypatch, caplog, argument, hint):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "q.txt").touch()
+    assert split_arguments(["a.jpg", argument]) == (["a.jpg"], [argument]) and hint in caplog.text
+
+
+def test_saving_inside_the_source_folder_can_be_repeated(owl, photos):
+    for suffix in ("png", "webp"):
+        Image.open(samples.COFFEE).save(photos / f"three.{suffix}")
+    first, second = (
+        records(cli("predict", photos, "cup", "--json", "--save", photos / "out", *OWL)) for _ in "12"
+    )
+    assert first == second and len(first) == 5
 
 
 def test_saved_pictures_keep_apart_and_inside_their_folder(photos, tmp_path):

@@ -51,6 +51,11 @@ def changed(name, change):
     return globals()[name]
 
 
+class GivesATuple(Colours):
+    def detect(self, image, phrases):
+        return np.zeros((1, 4)), np.zeros((1, len(phrases)))
+
+
 class KeepsScores(Colours):
     best = 0
 
@@ -174,6 +179,7 @@ WRONG = [
     (Colours, {"abilities": {Ability.OPEN_VOCABULARY, Ability.CAPTIONS}}, "implement match_caption"),
     (Colours, {"abilities": {Ability.OPEN_VOCABULARY, Ability.QUESTIONS}}, "implement answer_question"),
     (TurnsItsMasks, {}, r"must be bool \(250, 600\)"),
+    (GivesATuple, {}, r"Give Candidates\(boxes, scores\)"),
     (KeepsScores, {}, "same input twice"),
     (KeepsFirstImage, {}, "state is kept between calls"),
     (KeepsCurrentImage, {}, "share state"),

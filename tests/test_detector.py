@@ -84,7 +84,7 @@ class Crowded(Colours):
 
 class Empty(Colours):
     def detect(self, image, phrases):
-        return Candidates(np.zeros((0, 4)), np.zeros((0, len(phrases))))
+        return Candidates([], [])
 
 
 def test_detections(found):
@@ -102,6 +102,9 @@ def test_filtering(found):
     assert len(found[[]]) == 0
     with pytest.raises(zoo.UsageError, match="Did you mean 'Red'"):
         found.filter("red")
+    for mistake in (lambda: found[found.labels == "Red"], lambda: found.filter(["Red"])):
+        with pytest.raises(zoo.UsageError, match=r"filter\("):
+            mistake()
 
 
 def test_json(found, tmp_path):
@@ -134,7 +137,7 @@ def test_saving_spares_the_source(found, tmp_path):
 
 
 def test_drawing_notices_a_replaced_file(found, tmp_path):
-    painted((40, 40)).save(tmp_path / "cells.png")
+    painted().save(tmp_path / "cells.png")
     with pytest.raises(zoo.ImageError, match="has changed"):
         found.draw()
 

@@ -138,7 +138,14 @@ def test_a_colour_profile_is_applied_unless_raw():
 def test_arrays():
     pixels = np.asarray(Image.open(samples.COFFEE))
     opaque = np.dstack([pixels, np.full(pixels.shape[:2], 255, np.uint8)])
-    for array in (pixels / 255, pixels.astype(np.float32), pixels.astype(int), opaque, opaque / 255):
+    for array in (
+        pixels / 255,
+        pixels / 255 * 1.001,
+        pixels.astype(np.float32),
+        pixels.astype(int),
+        opaque,
+        opaque / 255,
+    ):
         assert distance(read(array), pixels) == 0
     assert distance(read(pixels[:, ::-1]), pixels[:, ::-1]) == 0
     assert distance(read(pixels[..., 0])[..., 2], pixels[..., 0]) == 0
@@ -172,6 +179,9 @@ def test_urls():
     pages["/huge"] = 200, {"Content-Length": 3 * 10**9}, b""
     with serving(lambda path: pages.get(path, (404, {}, b""))) as (url, _):
         assert distance(read(f"{url}/café cup.jpg"), read(samples.COFFEE)) == 0
+        pages["/cut"] = 200, {"Content-Length": 99}, b"start"
+        with pytest.raises(zoo.ImageError, match="broke off"):
+            read(f"{url}/cut")
         with pytest.raises(zoo.ImageError, match="HTTP 404"):
             read(f"{url}/other.jpg")
         with pytest.raises(zoo.ImageError, match="limit of 2 GB"):

@@ -53,6 +53,12 @@ def test_a_bad_plugin_costs_only_its_own_models(tmp_path, config, fault):
     assert report.returncode == 1 and cause in report.stdout
 
 
+def test_doctor_finds_a_model_that_cannot_be_imported(tmp_path):
+    toys.install_plain(tmp_path, "bad", model_class="not_installed:Model")
+    report = cli("doctor", PYTHONPATH=tmp_path)
+    assert report.returncode == 1 and "No module named 'not_installed'" in report.stdout
+
+
 @pytest.fixture(scope="module")
 def site(needs_hub, tmp_path_factory):
     """The example, installed by pip."""

@@ -9,6 +9,7 @@ from typing import Any
 from zoo.config import SOURCES, Config, read_config
 from zoo.errors import ConfigError, UsageError, suggestion
 from zoo.family import Ability, Family
+from zoo.manifest import stored_settings
 from zoo.registry import Plugin, discover
 
 # These describe particular weights, so they do not pass to an entry that the user points elsewhere.
@@ -119,7 +120,7 @@ class Catalogue:
             known = self._settings.get(name, {})
             if any(key in own and own[key] != known.get(key) for key in SOURCES):
                 known = {key: value for key, value in known.items() if key not in _ABOUT_THE_WEIGHTS}
-            settings = known | own
+            settings = known | (stored_settings(own["path"]) if "path" in own else {}) | own
             # What looks like a mistake may be a model of a broken plugin, which must not stop the rest.
             if not (gap := _gap(name, settings, self.families)):
                 self._settings[name] = settings

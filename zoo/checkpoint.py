@@ -2,7 +2,6 @@
 
 import hashlib
 import inspect
-import json
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,13 +14,12 @@ from typing import TYPE_CHECKING, Any
 from zoo import cache, downloads
 from zoo.catalogue import Entry
 from zoo.errors import PluginError, WeightsError, brief
+from zoo.family import Family
+from zoo.manifest import read_json
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
-MANIFEST = "zoo-model.json"
-"""Marks a folder that the zoo wrote, and says what it holds."""
-MANIFEST_FORMAT = 1
 SETTINGS_FILES = (
     *("config.json", "preprocessor_config.json", "processor_config.json", "tokenizer_config.json"),
     *(
@@ -75,12 +73,7 @@ class Checkpoint:
 
     @cached_property
     def model_class(self) -> Any:
-        family = self.entry.family
-        try:
-            return resolve_name(family.model)
-        except Exception as error:
-            problem = f"{type(error).__name__}: {brief(error)}"
-            raise PluginError(f"Family {family.name!r} cannot import {family.model} ({problem}).") from error
+        return import_model(self.entry.family)
 
     @cached_property
     def cache_folder(self) -> Path:
@@ -108,11 +101,9 @@ class Checkpoint:
         return files + [path for folder in folders for path in sorted(folder.rglob("*.py"))]
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def import_model(family: Family) -> Any:
     try:
-        content = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise WeightsError(f"Cannot read {path}: {brief(error)}.") from error
-    if not isinstance(content, dict):
-        raise WeightsError(f"{path} does not hold a model's settings.")
-    return content
+        return resolve_name(family.model)
+    except Exception as error:
+        problem = f"{type(error).__name__}: {brief(error)}"
+        raise PluginError(f"Family {family.name!r} cannot import {family.model} ({problem}).") from error

@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from zoo.drawing import draw_boxes, draw_masks, save_picture
-from zoo.errors import ImageError, UsageError, suggestion
+from zoo.errors import UsageError, suggestion
 from zoo.masks import Masks
 from zoo.sources import Source
 
@@ -62,6 +62,8 @@ class Detections:
     @overload
     def __getitem__(self, rows: slice | Sequence[int] | np.ndarray) -> "Detections": ...
     def __getitem__(self, rows: Any) -> "Detection | Detections":
+        if isinstance(rows, bool):  # What `found.labels == "cup"` gives, labels being a list.
+            raise UsageError('To select by label, call filter("cup").')
         chosen = np.arange(len(self))[rows]
         if chosen.ndim == 0:
             return next(iter(self[chosen[None]]))
@@ -72,6 +74,10 @@ class Detections:
     def filter(self, *labels: str, threshold: float = 0) -> "Detections":
         """Those with one of the labels, if any is given, and a score of at least `threshold`."""
         for label in labels:
+            if not isinstance(label, str):
+                raise UsageError(
+                    f'Give each label as its own argument, as in filter("cat", "dog"), not {label!r}.'
+                )
             if self.queries and label not in self.queries:
                 raise UsageError(f"{label!r} was not among the queries.{suggestion(label, self.queries)}")
         wanted = np.array([not labels or label in labels for label in self.labels], bool)
@@ -105,8 +111,6 @@ class Detections:
             raise UsageError("These detections have no image.")
         short, long = sorted((self.width, self.height))
         picture = self.source.picture(resolution=max_side and math.ceil(max_side * short / long))
-        if picture.size != (self.width, self.height):
-            raise ImageError(f"{self.image} has changed since it was searched.")
         image = picture.image.copy()
         image.info = {}
         if max_side:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageColor, ImageDraw, ImageFont
+from PIL import ExifTags, Image, ImageColor, ImageDraw, ImageFont, UnidentifiedImageError
 
+import zoo.images  # noqa: F401  It teaches Pillow HEIC.
 from zoo.boxes import iou
 from zoo.errors import UsageError, ZooError, brief
 from zoo.files import replacing
@@ -15,6 +16,7 @@ from zoo.masks import Masks
 _PALETTE = (
     "#00c2ff #ff4f5e #a6e22e #ffb300 #b46bff #00e0a4 #ff6fd8 #3d6dff #ff7a1a #f5f13b #1b9e77 #c9a27e"
 ).split()
+_SIGNATURE = "ovd-zoo"
 _TINT = 105
 _LONGEST_LABEL = 40
 _PLAIN_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
@@ -90,12 +92,25 @@ def picture_format(path: Path) -> str:
     return name
 
 
+def drawn_by_zoo(path: str | Path) -> bool | None:
+    """Whether `save_picture` wrote this image. None if it is not an image."""
+    try:
+        with Image.open(path) as image:
+            return image.getexif().get(ExifTags.Base.Software) == _SIGNATURE
+    except UnidentifiedImageError:
+        return None
+    except Exception:  # Too large or too damaged to tell, so not ours.
+        return False
+
+
 def save_picture(image: Image.Image, path: Path) -> None:
     name = picture_format(path)
     # JPEG's usual half-resolution colour would smear thin lines.
     options = {"JPEG": {"quality": 92, "subsampling": 0}, "PNG": {"compress_level": 3}}.get(name, {})
+    exif = Image.Exif()
+    exif[ExifTags.Base.Software] = _SIGNATURE
     try:
         with replacing(path) as temporary:
-            image.save(temporary, name, **options)
+            image.save(temporary, name, exif=exif.tobytes(), **options)
     except (OSError, ValueError) as error:
         raise ZooError(f"Cannot write {path}: {brief(error)}.") from error

@@ -134,10 +134,17 @@ class Engine:
 
     def _on_host(self, outcome: Candidates | Answer, job: Job, phrases: int) -> Result:
         candidates = outcome.candidates if isinstance(outcome, Answer) else outcome
+        family = self.model.checkpoint.entry.family.name
+        if not isinstance(candidates, Candidates):
+            raise PluginError(
+                f"Family {family!r} gave a {type(candidates).__name__}. Give Candidates(boxes, scores)."
+            )
         boxes, scores = to_numpy(candidates.boxes), to_numpy(candidates.scores)
+        if not boxes.size and not scores.size:
+            boxes, scores = boxes.reshape(0, 4), scores.reshape(0, phrases)
         if boxes.shape[1:] != (4,) or scores.shape != (len(boxes), phrases):
             raise PluginError(
-                f"Family {self.model.checkpoint.entry.family.name!r} gave boxes of shape {boxes.shape} and "
+                f"Family {family!r} gave boxes of shape {boxes.shape} and "
                 f"scores of shape {scores.shape}. Give (N, 4) and (N, {phrases}), a column per phrase."
             )
         boxes = boxes * np.divide(job.size * 2, job.seen_size * 2, dtype=np.float32)

@@ -44,7 +44,7 @@ def suggestion(wrong: str, choices: Iterable[str]) -> str:
     """A sentence, with a leading space, that offers the nearest choices; empty when none is near."""
     known = {choice.casefold(): choice for choice in choices}
     typed = wrong.casefold()
-    nearest = get_close_matches(typed, known, n=3) or [name for name in known if typed in name][:3]
+    nearest = [name for name in known if name.startswith(typed)][:3] or get_close_matches(typed, known, n=3)
     return f" Did you mean {' or '.join(repr(known[name]) for name in nearest)}?" if nearest else ""
 
 

@@ -9,8 +9,9 @@ from typing import Any
 from safetensors import safe_open
 
 from zoo import cache
-from zoo.checkpoint import MANIFEST, MANIFEST_FORMAT, SETTINGS_FILES, Checkpoint, read_json
+from zoo.checkpoint import SETTINGS_FILES, Checkpoint
 from zoo.errors import UsageError, WeightsError, brief
+from zoo.manifest import MANIFEST, MANIFEST_FORMAT, read_json
 from zoo.nn.weights import read_tensors, write_tensors
 from zoo.runtimes.pytorch import TorchRuntime
 

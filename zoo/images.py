@@ -147,9 +147,11 @@ def _to_bytes(array: np.ndarray) -> np.ndarray:
         return np.concatenate(
             [_to_bytes(array[..., :3]), np.rint(alpha * (255 / opaque)).astype(np.uint8)], 2
         )
-    if array.dtype.itemsize != 2 and array.min() >= 0 and array.max() <= 255:
-        scale = 255 if array.max() <= 1 else 1  # Floats from 0 to 1, or bytes held in a wider type.
-        return np.rint(array * scale).astype(np.uint8)
+    if array.dtype not in (np.uint16, np.int16):
+        low, high = array.min(), array.max()
+        for white in (1, 255):  # From 0 to 1, or bytes in a wider type. Resampling overshoots both a little.
+            if low >= -0.25 * white and high <= 1.25 * white and (white == 1 or high > 16):
+                return np.rint(array.astype(np.float32) * (255 / white)).clip(0, 255).astype(np.uint8)
     return _stretch(array)
 
 

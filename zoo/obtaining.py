@@ -6,9 +6,10 @@ from pathlib import Path
 
 from zoo import cache, downloads, hub
 from zoo.catalogue import Entry
-from zoo.checkpoint import MANIFEST, Checkpoint
+from zoo.checkpoint import Checkpoint
 from zoo.errors import WeightsError
 from zoo.family import Needs
+from zoo.manifest import MANIFEST
 from zoo.notes import note
 
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")

@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import replace
 from pathlib import Path
 
 from zoo import hub
 from zoo.catalogue import Catalogue, Entry
-from zoo.checkpoint import MANIFEST, MANIFEST_FORMAT, Checkpoint, read_json
-from zoo.config import SOURCES, check_settings
+from zoo.checkpoint import Checkpoint
 from zoo.errors import OfflineError, RefusedError, UsageError, WeightsError
 from zoo.family import Ability
+from zoo.manifest import MANIFEST, read_json, stored_settings
 from zoo.notes import note
 from zoo.obtaining import is_on_disk, obtain
 
@@ -63,35 +62,18 @@ def find_entry(catalogue: Catalogue, model: str) -> Entry:
 
 
 def _recognise(catalogue: Catalogue, name: str, folder: Path, source: dict[str, object]) -> Entry:
-    if (folder / MANIFEST).is_file():
-        return _from_manifest(catalogue, name, folder / MANIFEST, source)
-    kind = read_json(folder / "config.json").get("model_type")
-    for family in catalogue.families.values():
-        if kind in family.model_types:
-            return Entry.of(name, family, source)
-    problem = f"{name} is a model of type {kind!r}, which no installed plugin runs."
-    raise WeightsError(" ".join([problem, *catalogue.complaints]))
-
-
-def _from_manifest(catalogue: Catalogue, name: str, path: Path, source: dict[str, object]) -> Entry:
-    manifest = read_json(path)
-    if (version := manifest.get("format")) != MANIFEST_FORMAT:
-        raise WeightsError(
-            f"{path} has format {version!r}, and this reads {MANIFEST_FORMAT}. Upgrade ovd-zoo."
+    if settings := stored_settings(folder):
+        family, kind = catalogue.families.get(settings["family"]), f"family {settings['family']!r}"
+    else:
+        model_type = read_json(folder / "config.json").get("model_type")
+        family = next(
+            (known for known in catalogue.families.values() if model_type in known.model_types), None
         )
-    family, settings = str(manifest.get("family")), manifest.get("settings")
-    if family not in catalogue.families:
-        problem = f"{name} is a model of family {family!r}, which no installed plugin runs."
+        kind = f"type {model_type!r}"
+    if family is None:
+        problem = f"{name} is a model of {kind}, which no installed plugin runs."
         raise WeightsError(" ".join([problem, *catalogue.complaints]))
-    if not isinstance(settings, dict):
-        raise WeightsError(f"{path} has no settings.")
-    check_settings(settings, str(path))
-    # A folder says what it holds, and may not send the zoo elsewhere for it.
-    kept = {key: value for key, value in settings.items() if key not in (*SOURCES, "revision", "file")}
-    extras = kept.pop("extra_files", {})
-    return replace(
-        Entry.of(name, catalogue.families[family], kept | source), extra_files=dict.fromkeys(extras)
-    )
+    return Entry.of(name, family, settings | source)
 
 
 def _first_default(entries: list[Entry]) -> Checkpoint:

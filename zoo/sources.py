@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import zlib
 from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
@@ -29,6 +30,8 @@ class Source:
     """The path or URL, as it was given."""
     content: bytes | Image.Image | None = None
     """None until the path or URL is read."""
+    checksum: int | None = None
+    """Of the file as it was when it was searched."""
 
     @classmethod
     def of(cls, image: ImageInput) -> "Source":
@@ -47,7 +50,10 @@ class Source:
         if self.content is not None:
             return self
         assert self.name is not None
-        return Source(self.name, _download(self.name) if is_url(self.name) else _read_file(self.name))
+        content = _download(self.name) if is_url(self.name) else _read_file(self.name)
+        if self.checksum not in (None, zlib.crc32(content)):
+            raise ImageError(f"{self.name} has changed since it was searched.")
+        return Source(self.name, content)
 
     def fingerprint(self) -> tuple[Any, ...]:
         """Equal for equal content, whatever the name."""
@@ -63,7 +69,10 @@ class Source:
 
     def for_later(self) -> "Source":
         """What a result keeps in order to draw. A file is read again, so that many results stay small."""
-        return Source(str(Path(self.name).absolute())) if self.name and not is_url(self.name) else self
+        if not (self.name and isinstance(self.content, bytes)) or is_url(self.name):
+            return self
+        path = Path(self.name).absolute()
+        return Source(str(path), checksum=zlib.crc32(self.content)) if path.is_file() else self
 
 
 def _read_file(name: str) -> bytes:
@@ -87,7 +96,10 @@ def _download(url: str) -> bytes:
         request = Request(escaped, headers={"User-Agent": "ovd-zoo"})
         with urlopen(request, timeout=_URL_TIMEOUT_SECONDS) as response:
             _check_size(url, response.length or 0)
-            return _read_stream(url, response)
+            content = _read_stream(url, response)
+            if response.length:
+                raise ConnectionError("the download broke off")
+            return content
     except HTTPError as error:
         raise ImageError(f"Cannot read {url}: the server answered HTTP {error.code}.") from error
     except URLError as error:

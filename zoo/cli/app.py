@@ -10,7 +10,7 @@ import typer
 import zoo
 from zoo.cli import ask, convert, demo, doctor, models, predict
 from zoo.cli.terminal import NoteHandler, print_error
-from zoo.errors import UsageError, ZooError
+from zoo.errors import UsageError, ZooError, brief
 from zoo.notes import logger
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -51,3 +51,6 @@ def main() -> None:
     except ZooError as error:
         print_error(error)
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    except OSError as error:  # Such as a full disk under stdout.
+        print_error(f"{error.filename or 'Input or output failed'}: {brief(error)}.")
+        sys.exit(1)

@@ -31,6 +31,10 @@ def split_arguments(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
             continue
         if os.path.isdir(argument):  # noqa: PTH112  Path.is_dir raises on a long sentence.
             note(f"{argument!r} is taken as a query. Write {argument}/ for the folder of that name.")
+        elif argument.endswith(("/", os.sep)):
+            note(f"{argument!r} is taken as a query, since there is no such folder.")
+        elif Path(argument).suffix and os.path.isfile(argument):  # noqa: PTH113
+            note(f"{argument!r} is taken as a query. For a file of queries, write --queries {argument}.")
         queries.append(argument)
     return sources, queries
 

@@ -5,13 +5,16 @@ import shutil
 from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from os import cpu_count
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from zoo.cli.terminal import print_error, table
-from zoo.errors import ConfigError, ZooError, brief
+from zoo.errors import PluginError, ZooError, brief
 from zoo.files import size_of
+
+if TYPE_CHECKING:
+    from zoo.registry import Plugin
 
 _PACKAGES = ("ovd-zoo", "torch", "transformers", "timm", "openvino", "huggingface-hub", "pillow", "gradio")
 
@@ -42,8 +45,10 @@ def doctor(
     plugins, catalogue = discover(), None
     try:
         catalogue = Catalogue(plugins)
-    except ConfigError as error:
+    except ZooError as error:
         print_error(error)
+    for plugin in plugins:
+        _try_models(plugin)
     _section(
         "Plugins",
         [[p.name, p.package, f"skipped: {p.problem}" if p.problem else "ok"] for p in plugins],
@@ -58,6 +63,17 @@ def doctor(
     _section("Caches", caches)
     if catalogue is None or catalogue.complaints:
         raise typer.Exit(1)
+
+
+def _try_models(plugin: "Plugin") -> None:
+    """Listing imports only a plugin's declarations, so a missing dependency would otherwise go unseen."""
+    from zoo.checkpoint import import_model
+
+    try:
+        for family in plugin.families:
+            import_model(family)
+    except PluginError as error:
+        plugin.set_aside(str(error))
 
 
 def _clear(prepared: bool, models: list[str]) -> None:

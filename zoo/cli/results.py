@@ -17,12 +17,14 @@ class Run:
     """A file that fails is reported and does not stop the others; the command then exits with 1."""
 
     def __init__(self, sources: Sequence[str], save: str | None) -> None:
-        from zoo.cli.saving import destinations
+        from zoo.cli.saving import destinations, without_earlier_pictures
 
         self.failed = False
         inputs = find_inputs(sources, self.report)
         if not inputs:
             raise typer.Exit(1)
+        if save is not None:
+            inputs = without_earlier_pictures(inputs, save)
         self.names = [item.name for item in inputs]
         self._pictures = destinations(inputs, save) if save is not None else {}
 

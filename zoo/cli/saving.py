@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from zoo.cli.arguments import Input
-from zoo.drawing import picture_format
+from zoo.drawing import drawn_by_zoo, picture_format
 from zoo.errors import UsageError
 from zoo.folders import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 
@@ -16,7 +16,7 @@ _DOCUMENT_SUFFIXES = {".csv", ".html", ".json", ".jsonl", ".pdf", ".svg", ".txt"
 
 
 def destinations(inputs: Sequence[Input], save: str) -> dict[str, Path]:
-    """A different file for each input, none of which is a source."""
+    """A different file for each input, none of which is a source or another image of the user's."""
     target = Path(save)
     names_folder = save.endswith(("/", os.sep)) or target.is_dir()
     if not names_folder and target.suffix.lower() in _DOCUMENT_SUFFIXES:
@@ -34,7 +34,22 @@ def destinations(inputs: Sequence[Input], save: str) -> dict[str, Path]:
     for path in paths.values():
         if _identity(path) in sources:
             raise UsageError(f"--save would overwrite the source image {path}. Name another place.")
+        if path.is_file() and drawn_by_zoo(path) is False:
+            raise UsageError(
+                f"--save would overwrite {path}, which the zoo did not draw. Name another place."
+            )
     return paths
+
+
+def without_earlier_pictures(inputs: Sequence[Input], save: str) -> list[Input]:
+    """Saving into a subfolder of a source must not feed one run's pictures to the next."""
+    folder = Path(save).resolve()
+
+    def is_earlier(item: Input) -> bool:
+        in_subfolder = len(item.short_name.parts) > 1 and folder in Path(item.name).resolve().parents
+        return in_subfolder and bool(drawn_by_zoo(item.name))
+
+    return [item for item in inputs if not is_earlier(item)] or list(inputs)
 
 
 def _in_folder(inputs: Sequence[Input], folder: Path) -> dict[str, Path]:

@@ -25,6 +25,7 @@ class Choice:
     @classmethod
     def of(cls, device: str, runtime: str, precision: str) -> "Choice":
         """Check the request and settle the device, before anything is downloaded."""
+        device = str(device)  # It may be a torch.device.
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device):
             raise UsageError(f"Unknown device {device!r}. Use auto, cpu, cuda, cuda:N or mps.")
         for kind, value, known in (("runtime", runtime, RUNTIMES), ("precision", precision, PRECISIONS)):

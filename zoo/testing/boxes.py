@@ -64,8 +64,10 @@ def location(subject: Subject) -> None:
         expected = np.add([example.box], [shift, 0, shift, 0])
         require(
             found.labels == [example.query] and iou(found.boxes, expected).max() > 0.5,
-            f"The best answer should be {example.query!r} near {expected[0].tolist()}, but is {list(found)}. "
-            f"Are the axes swapped, or the score columns out of the phrases' order? {_WANTED}",
+            f"With the example moved {shift} pixels to the right, the best answer should be "
+            f"{example.query!r} near {expected[0].tolist()}, but is {list(found)}. "
+            f"Are the axes swapped, the boxes given by their size, or the score columns out of order? "
+            f"{_WANTED}",
         )
         return
     raise NotApplicable("it has no class for a cup or a person, so pass example=")
