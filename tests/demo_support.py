@@ -96,7 +96,7 @@ def running(folder, *arguments, **env):
     ):
         try:
             url = process.stdout.readline().strip()
-            assert url, log.read_text()
+            assert url.startswith("http://"), log.read_text()
             yield Demo(url, process, temporary, log, env)
         finally:
             process.terminate()

@@ -196,9 +196,15 @@ def test_compare(page):
     expect(cards.nth(2)).to_contain_text("The Hub refused example/refused")
     expect(cards.locator("h3")).to_have_text(["owlvit-b32", "colours", "refused"])
     expect(cards.first.locator(".count")).to_have_text(["cup 1", "spoon 1", "saucer 1"])
-    expect(cards.locator(".timing")).to_have_text([re.compile(r"\d\.\d\d s on ")] * 2)
+    expect(cards.locator(".timing")).to_have_text([re.compile(r"\d m?s on ")] * 2)
     left, right = (picture.bounding_box() for picture in cards.locator("img.picture").all())
     assert left["y"] == right["y"] and left["x"] + left["width"] < right["x"]
+
+    page.locator("#models input").click()
+    page.get_by_role("option", name="primaries").click()
+    search(page, "cup, red")
+    expect(cards.nth(3)).to_contain_text("It has no class for cup.")
+    expect(cards.nth(3).locator(".count")).to_have_text(["cup 0", "red 0"])
 
 
 def test_a_refused_model_and_then_a_slow_download(page, flag):
@@ -293,6 +299,12 @@ def test_refusals_are_plain(page, flag, tmp_path):
     expect(alert).to_contain_text("Type what to look for")
     search(page, ",".join(map(str, range(101))))
     expect(alert).to_contain_text("101 queries, and the limit is 100")
+
+
+def test_the_api_page_asks_nothing_of_other_hosts(page):
+    page.get_by_role("button", name="Use via API").click()
+    expect(page.get_by_text("/predict").first).to_be_visible()
+    page.wait_for_load_state("load")
 
 
 def test_a_phone_in_the_dark(browser, demo):

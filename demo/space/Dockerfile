@@ -7,4 +7,5 @@ RUN pip install --no-cache-dir /wheels/*.whl
 USER user
 WORKDIR /home/user
 
-CMD ["zoo", "demo", "--host", "0.0.0.0", "--port", "7860", "--memory", "8"]
+# With SYSTEM=spaces, Gradio would start a hot reloader that is meant for an app.py.
+CMD ["env", "-u", "SYSTEM", "zoo", "demo", "--host", "0.0.0.0", "--port", "7860", "--memory", "8"]

@@ -1,16 +1,18 @@
 """The Compare tab."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import gradio as gr
 
-from zoo.errors import UsageError
+from zoo.detector import Detector
+from zoo.errors import QueryError, UsageError
 from zoo_demo import limits, views
 from zoo_demo.form import EVENT, Form, at_once
 from zoo_demo.results import Search
 from zoo_demo.service import MODEL_QUEUE, Service, explain
-from zoo_demo.tasks import Task, read_text, tasks_of
+from zoo_demo.tasks import Task, has_only_classes, read_text, tasks_of
 
 _START = views.hint("See several models side by side, on the same image and queries.")
 
@@ -31,6 +33,7 @@ class CompareTab:
         )
         view = gr.HTML(_START, elem_id="comparison")
         inputs = [form.image, form.text, self.models]
+        form.compare.click(None, None, view, js=at_once(views.queued()))
         compared = form.compare.click(
             self._compare, inputs, view, trigger_mode="always_last", **EVENT, **MODEL_QUEUE
         )
@@ -67,9 +70,23 @@ class CompareTab:
             yield from views.until_loaded(loading)
             detector = loading.detector.result()
             yield views.busy(f"Running {entry.name}")
+            search = replace(search, left_out=_left_out(detector, search.texts))
             result = self._service.run(search, detector, afresh=True)
             yield views.compared(result, self._service.threshold(entry)) + views.model_card(
                 self._shelf, entry
             )
         except Exception as error:
             yield views.problem(explain(error))
+
+
+def _left_out(detector: Detector, queries: tuple[str, ...]) -> tuple[str, ...]:
+    """A model with fixed classes is compared on those of the queries that it has, if it has any."""
+    refusals = {}
+    for query in queries if has_only_classes(detector.entry) else ():
+        try:
+            list(detector.predict_many([], [query]))
+        except QueryError as error:
+            refusals[query] = error
+    if queries and len(refusals) == len(queries):
+        raise refusals[queries[0]]
+    return tuple(refusals)

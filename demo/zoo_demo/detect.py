@@ -42,7 +42,7 @@ class DetectTab:
         self._card = gr.HTML(views.model_card(self._shelf, entry), elem_id="card")
         with gr.Row(visible=False, elem_id="abilities") as self._abilities:
             self.task = gr.Radio(container=False, label="Task", scale=3, interactive=True)
-            self._masks = gr.Checkbox(label="Masks", container=False, min_width=90)
+            self._masks = gr.Checkbox(label="Masks", container=False, scale=0, min_width=110)
         self._view = gr.HTML(_START, elem_id="result")
         with gr.Column(visible=False) as self._takeaways:
             with gr.Row(elem_id="downloads"):
@@ -71,6 +71,7 @@ class DetectTab:
         gr.on([self.model.change, *form.image_changes], None, None, shown, js=cleared)
 
         inputs, now = [form.image, form.text, *choice, self._masks], [self._threshold, form.image, self.model]
+        form.detect.click(None, None, shown, js=at_once(*self._instead(views.queued()).values()))
         searched = form.detect.click(
             self._search, inputs, shown, trigger_mode="always_last", **EVENT, **MODEL_QUEUE
         )

@@ -29,6 +29,8 @@ class Search:
     """The queries, or else the one caption or question."""
     task: Task = Task.FIND
     masks: bool = False
+    left_out: tuple[str, ...] = ()
+    """In a comparison, the queries that this model has no class for."""
 
     @property
     def top(self) -> int:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from threading import Lock
 from typing import Any
 
@@ -70,7 +71,10 @@ class Service:
             elif search.task == Task.GROUND:
                 found = detector.ground(image, search.texts[0], **settings)
             elif afresh:
-                [found] = detector.predict_many([image], search.texts, **settings)
+                known = [query for query in search.texts if query not in search.left_out]
+                [found] = detector.predict_many([image], known, **settings)
+                # So that a query has the same colour for every model.
+                found = replace(found, queries=search.texts or found.queries)
             else:
                 found = detector.predict(image, search.texts, **settings)
             seconds = time.perf_counter() - start

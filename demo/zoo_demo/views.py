@@ -33,6 +33,10 @@ def busy(text: str, fraction: float | None = None) -> str:
     return f'<div class="stage busy" role="status">{escape(text)}<progress{value}></progress></div>'
 
 
+def queued() -> str:
+    return busy("Waiting for the server")
+
+
 def until_loaded(loading: Loading) -> Iterator[str]:
     while wait([loading.detector], _PROGRESS_SECONDS).not_done:
         yield busy(*loading.progress())
@@ -70,8 +74,10 @@ def detection(result: Result, threshold: float) -> str:
 
 
 def compared(result: Result, threshold: float) -> str:
+    left_out = result.search.left_out
+    lacking = f" It has no class for {escape(', '.join(left_out))}." if left_out else ""
     return f"""{_picture(result, threshold)}{_timing(result)}{_counts(result, threshold)}
-        <p class="quiet">At its own threshold, {threshold:g}.</p>"""
+        <p class="quiet">At its own threshold, {threshold:g}.{lacking}</p>"""
 
 
 def side_by_side(bodies: dict[str, str]) -> str:
@@ -100,7 +106,8 @@ def _score(score: float) -> str:
 
 
 def _picture(result: Result, threshold: float) -> str:
-    return f'<img class="picture" src="{data_url(result.draw(threshold))}" alt="The image with its boxes">'
+    return f"""<label class="zoom"><input type="checkbox" aria-label="Enlarge the picture">
+        <img class="picture" src="{data_url(result.draw(threshold))}" alt="What was found"></label>"""
 
 
 def _answer(found: Detections) -> str:
@@ -111,8 +118,9 @@ def _answer(found: Detections) -> str:
 
 
 def _timing(result: Result) -> str:
-    found = result.found
-    return f"""<p class="quiet timing"><strong>{result.seconds:.2f} s</strong> on {escape(result.ran_on)}
+    found, seconds = result.found, result.seconds
+    taken = f"{seconds:.2f} s" if seconds >= 0.1 else f"{math.ceil(seconds * 1000)} ms"
+    return f"""<p class="quiet timing"><strong>{taken}</strong> on {escape(result.ran_on)}
         · {found.width} &times; {found.height}</p>"""
 
 
