@@ -313,3 +313,17 @@ def test_a_phone_in_the_dark(browser, demo):
         expect(labels(page).first).to_be_attached()
         expect(page.locator("img.picture")).to_be_in_viewport()
         assert page.evaluate("document.documentElement.scrollWidth") <= 375
+
+
+def test_the_page_behind_a_password(browser, tmp_path, flag):
+    env = install_toys(tmp_path / "site")
+    with (
+        running(tmp_path, "-m", "colours", "--password", "sesame", **env) as demo,
+        visiting(browser, demo.url) as page,
+    ):
+        page.get_by_label("username").fill("me")
+        page.get_by_label("password").fill("sesame")
+        page.get_by_role("button", name="Login").click()
+        upload(page, flag)
+        search(page, "red")
+        assert downloaded_record(page)["detections"][0]["box"] == [0, 0, 100, 50]
