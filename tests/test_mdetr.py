@@ -172,13 +172,30 @@ def test_the_backbone_runs_once_and_masks_are_made_only_for_what_is_returned(loa
 
 def test_a_caption_keeps_only_the_boxes_about_the_phrases_asked_for(load):
     detector = load(PHRASECUT, "openvino")
-    whole, one = (detector.ground(COFFEE, CAPTION, phrases=[p], threshold=0.01) for p in (CAPTION, "white"))
-    assert 0 < len(one) < len(whole)
-    raw = detector.ground(COFFEE, CAPTION, phrases=["white"], raw=True)
-    np.testing.assert_array_equal(raw.scores, detector.predict(COFFEE, CAPTION, raw=True).scores)
-    masked = detector.ground(COFFEE, CAPTION, raw=True, top=1, masks=True)
-    expected = detector.predict(COFFEE, CAPTION, raw=True, top=1, masks=True)
+    model, image = detector._model, Image.open(COFFEE).resize((500, 120))
+    features = model.encode_images(model.prepare(image)[None])
+
+    def kept(*spans):
+        return np.count_nonzero(model.match_caption(features, CAPTION, spans, image.size).scores)
+
+    assert 0 < kept((2, 7)) < kept((0, 11), (12, len(CAPTION))) == 100
+    raw = detector.ground(image, CAPTION, phrases=["white"], raw=True)
+    np.testing.assert_array_equal(raw.scores, detector.predict(image, CAPTION, raw=True).scores)
+    masked = detector.ground(image, CAPTION, raw=True, top=1, masks=True)
+    expected = detector.predict(image, CAPTION, raw=True, top=1, masks=True)
     np.testing.assert_array_equal(masked.masks[0], expected.masks[0])
+
+
+def test_a_batch_gives_each_image_its_own_masks(load, monkeypatch):
+    detector = load(PHRASECUT, "torch")
+    images = [Image.open(COFFEE).crop((0, top, 600, top + 100)) for top in (0, 200)]
+    alone = [detector.predict(image, "cup", raw=True, top=2, masks=True) for image in images]
+    monkeypatch.setattr(detector._engine, "batch_size", 2)
+    for one, other in zip(
+        alone, detector.predict_many(images, "cup", raw=True, top=2, masks=True), strict=True
+    ):
+        np.testing.assert_allclose(one.boxes, other.boxes, atol=0.01)
+        assert np.count_nonzero(np.asarray(one.masks) != np.asarray(other.masks)) <= 20
 
 
 def test_awkward_text_and_images(load):
@@ -261,7 +278,7 @@ def test_efficientnet_b5_with_masks_agrees_on_both_runtimes(weights, tmp_path, c
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("name", [EB3, PHRASECUT])
+@pytest.mark.parametrize("name", [EB3, GQA, PHRASECUT])
 def test_conformance(weights, name):
     outcomes = zoo.testing.check(name, weights=weights(name), trained=False)
     skipped = {check for check, outcome in outcomes.items() if outcome != "passed"}
