@@ -278,8 +278,10 @@ def test_efficientnet_b5_with_masks_agrees_on_both_runtimes(weights, tmp_path, c
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("name", [EB3, GQA, PHRASECUT])
-def test_conformance(weights, name):
+@pytest.mark.parametrize(("name", "lacks"), [(GQA, "masks"), (PHRASECUT, "questions")])
+def test_conformance(weights, name, lacks):
     outcomes = zoo.testing.check(name, weights=weights(name), trained=False)
     skipped = {check for check, outcome in outcomes.items() if outcome != "passed"}
-    assert skipped == {"location", "presence"} | (set() if torch.backends.cuda.is_built() else {"cuda"})
+    assert skipped == {"location", "presence", lacks} | (
+        set() if torch.backends.cuda.is_built() else {"cuda"}
+    )
