@@ -9,7 +9,10 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[1] / "tests"))  # For the stand-ins and the AP measure.
 
 import accuracy
+import demo
+import glip
 import latency
+import mdetr
 import processes
 
 SECTIONS = {

@@ -12,13 +12,13 @@ import pytest
 
 import toys
 from demo_support import toy_weights
-from zoo import ImageError, QueryError, samples
+from zoo import ImageError, QueryError, WeightsError, samples
 from zoo.notes import note
 from zoo.obtaining import obtain
 from zoo.runtimes.choice import Choice
 from zoo_demo.files import Files
 from zoo_demo.results import Search
-from zoo_demo.service import Service
+from zoo_demo.service import Service, explain
 from zoo_demo.shelf import Shelf
 from zoo_demo.tasks import Task, read_text
 
@@ -135,3 +135,10 @@ def test_a_sentence_is_taken_whole():
     assert read_text("a cup, and a spoon ", Task.GROUND) == ("a cup, and a spoon",)
     with pytest.raises(QueryError, match="Type a question"):
         read_text(" ", Task.ASK)
+
+
+def test_a_visitor_is_not_told_the_servers_folders():
+    error = WeightsError(
+        "/srv/my models/a/model.safetensors is corrupt (cut short). See https://example.org/a/b."
+    )
+    assert explain(error) == "model.safetensors is corrupt (cut short). See https://example.org/a/b."

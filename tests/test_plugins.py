@@ -80,7 +80,8 @@ def test_the_example_on_the_command_line(site):
     (record,) = records(cli("predict", samples.COFFEE, "Cups", *options, PYTHONPATH=site))
     assert [detection["label"] for detection in record["detections"]] == ["Cups"]
     assert_one_line_error(cli("predict", samples.COFFEE, "red car", *options, PYTHONPATH=site), 2, "'red'")
-    assert "toothbrush" in cli("info", "detr-resnet-50", PYTHONPATH=site).stdout
+    classes = records(cli("info", "detr-resnet-50", "--json", PYTHONPATH=site))[0]["classes"]
+    assert len(classes) == 80 and "hat" not in classes
 
 
 def test_the_example_equals_transformers(installed):

@@ -1,5 +1,6 @@
 """What the page and the API share: the models, the files, and each visitor's last result."""
 
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +12,7 @@ from cachetools import TTLCache
 from zoo.catalogue import Entry
 from zoo.detections import Detections
 from zoo.detector import Detector
-from zoo.errors import QueryError, ZooError, brief
+from zoo.errors import QueryError, WeightsError, ZooError, brief
 from zoo.family import Ability
 from zoo.notes import logger
 from zoo.request import Settings
@@ -23,6 +24,7 @@ from zoo_demo.tasks import Task
 
 # The model runs one request at a time. The others meanwhile decode, draw, or wait for a download.
 MODEL_QUEUE: dict[str, Any] = {"concurrency_id": "models", "concurrency_limit": 4}
+_FOLDERS = re.compile(r"(?<![^\s(])(?:[A-Za-z]:)?[/\\](?:[^/\\:()]+[/\\])+")
 
 
 class Service:
@@ -100,6 +102,9 @@ class Service:
 
 def explain(error: Exception) -> str:
     """One line for the visitor. A fault in the program is also told in full to whoever runs the server."""
+    if isinstance(error, WeightsError):  # These name files on the server.
+        logger.warning("%s", error)
+        return _FOLDERS.sub("", str(error))
     if isinstance(error, ZooError):
         return str(error)
     logger.error("A request failed: %s: %s", type(error).__name__, brief(error), exc_info=error)

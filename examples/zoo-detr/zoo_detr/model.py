@@ -12,8 +12,8 @@ class Detr(Model):
         super().__init__(checkpoint, runtime)
         self.processor = load_image_processor(checkpoint)
         self.network = runtime.place(load_network(DetrForObjectDetection, checkpoint))
-        # COCO's numbering has gaps, which the checkpoint names "N/A".
-        names = {number: name for number, name in self.network.config.id2label.items() if name != "N/A"}
+        untrained = checkpoint.entry.options.get("untrained", ())
+        names = {n: name for n, name in self.network.config.id2label.items() if n not in untrained}
         self.columns, self.classes = list(names), list(names.values())
 
     def detect(self, image: Image.Image, phrases: Sequence[str]) -> Candidates:

@@ -24,7 +24,8 @@ class StagedDetr(StagedModel):
         super().__init__(checkpoint, runtime)
         self.processing = Processing.of(checkpoint)
         self.resolution = self.processing.resolution
-        names = {int(number): name for number, name in checkpoint.config["id2label"].items() if name != "N/A"}
+        untrained = checkpoint.entry.options.get("untrained", ())
+        names = {int(n): name for n, name in checkpoint.config["id2label"].items() if int(n) not in untrained}
         self.columns, self.classes = list(names), list(names.values())
 
     def build_stages(self) -> Mapping[str, Stage]:
