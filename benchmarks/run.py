@@ -20,6 +20,9 @@ SECTIONS = {
     "plugins": processes.many_plugins,
     "owlvit": latency.owlvit,
     "families": latency.families,
+    "glip": glip.glip,
+    "mdetr": mdetr.mdetr,
+    "demo": demo.serving,
     "accuracy": accuracy.owlvit,
 }
 

@@ -120,8 +120,13 @@ def chromium():
         yield browser
 
 
+def settling(page):
+    """Waits for the events of a loading page. A test types faster than its controls come to life."""
+    return page.expect_response(lambda response: "/queue/data" in response.url)
+
+
 @contextmanager
-def visiting(browser, url, **options):
+def visiting(browser, url, *, login=False, **options):
     """A page that may ask nothing of other hosts, and whose scripts may not fail."""
     faults = []
 
@@ -134,6 +139,10 @@ def visiting(browser, url, **options):
         context.set_default_timeout(60_000)
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(str(error)))
-        page.goto(url)
+        if login:
+            page.goto(url)
+        else:
+            with settling(page):
+                page.goto(url)
         yield page
     assert not faults

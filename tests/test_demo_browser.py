@@ -12,7 +12,7 @@ from PIL import ExifTags, Image
 from playwright.sync_api import expect
 
 import toys
-from demo_support import chromium, install_toys, predict, running, toy_weights, visiting
+from demo_support import chromium, install_toys, predict, running, settling, toy_weights, visiting
 from support import cli, hub_of, records, serving
 from zoo import samples
 from zoo_demo import limits
@@ -207,6 +207,17 @@ def test_compare(page):
     expect(cards.nth(3).locator(".count")).to_have_text(["cup 0", "red 0"])
 
 
+def test_an_example_clears_the_other_tab(page):
+    page.get_by_role("button", name="Try: cup").click()
+    expect(page.locator("#result .count")).to_have_count(3)
+    page.get_by_role("tab", name="Compare").click()
+    expect(page.get_by_role("button", name="Compare")).to_be_visible()
+    page.get_by_role("button", name="Try: person").click()
+    expect(page.locator("#comparison .timing")).to_have_count(2)
+    page.get_by_role("tab", name="Detect").click()
+    expect(page.locator("#result")).to_contain_text("Add an image")
+
+
 def test_a_refused_model_and_then_a_slow_download(page, flag):
     upload(page, flag)
     choose(page, "refused")
@@ -293,7 +304,8 @@ def test_refusals_are_plain(page, flag, tmp_path):
     (tmp_path / "large.png").write_bytes(bytes(limits.UPLOAD_BYTES + 1))
     page.locator("#image input[type=file]").set_input_files(tmp_path / "large.png")
     expect(page.locator(".toast-body")).to_contain_text("maximum allowed size of 30")
-    page.reload()
+    with settling(page):
+        page.reload()
     upload(page, flag)
     search(page, "")
     expect(alert).to_contain_text("Type what to look for")
@@ -319,7 +331,7 @@ def test_the_page_behind_a_password(browser, tmp_path, flag):
     env = install_toys(tmp_path / "site")
     with (
         running(tmp_path, "-m", "colours", "--password", "sesame", **env) as demo,
-        visiting(browser, demo.url) as page,
+        visiting(browser, demo.url, login=True) as page,
     ):
         page.get_by_label("username").fill("me")
         page.get_by_label("password").fill("sesame")

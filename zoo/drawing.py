@@ -47,8 +47,8 @@ def draw_boxes(
 ) -> None:
     """Draw in place. The detections are best first: those are drawn on top, and place their tags first."""
     canvas = ImageDraw.Draw(image)
-    scale = (image.width * image.height) ** 0.5
-    line, text_size = max(1, round(scale / 220)), max(10, round(scale / 38))
+    scale = max(image.size)  # A picture is shown with its long side fitted to the screen.
+    line, text_size = max(1, round(scale / 270)), max(10, round(min(scale / 38, min(image.size) / 5)))
     font, padding = ImageFont.load_default(text_size), max(2, text_size // 4)
     colours = label_colours(labels, queries)
 

@@ -14,7 +14,7 @@ from zoo_demo.results import Search
 from zoo_demo.service import MODEL_QUEUE, Service, explain
 from zoo_demo.tasks import gives_masks, has_only_classes, read_text, task_for, tasks_of
 
-_START = views.hint("Add an image and say what to look for, or try an example.")
+_START = views.hint("Add an image, say what to look for and press Detect. Or try an example.")
 _SAVE = """file => file && Object.assign(
     document.createElement('a'), {href: file.url, download: file.orig_name}).click()"""
 

@@ -15,7 +15,10 @@ from zoo.errors import ImageError
 from zoo.sources import Source
 from zoo_demo import limits
 
-UPLOADS_ONLY = "The image must be uploaded: this server reads no paths and fetches no URLs."
+UPLOADS_ONLY = (
+    "The image must be uploaded: this server reads no paths and fetches no URLs. "
+    "With gradio_client, pass handle_file(path)."
+)
 
 _EXAMPLES = "examples"
 _STAND_IN = "stand-in"
@@ -68,9 +71,11 @@ class Files:
 
     def stand_in(self, upload: Upload) -> Path | None:
         """A JPEG to show in place of a format that browsers lack. `upload` leads from it to the original."""
-        if upload.path.suffix.lower() in _BROWSER_SUFFIXES:
+        content = upload.read()
+        # What cannot be opened goes on to be decoded, which says what is wrong with it.
+        if upload.path.suffix.lower() in _BROWSER_SUFFIXES and _pixels(content):
             return None
-        image = Source.of(upload.read()).picture(resolution=_STAND_IN_SIDE).image
+        image = Source.of(content).picture(resolution=_STAND_IN_SIDE).image
         path = upload.path.parent / _STAND_IN / f"{upload.name}.jpg"
         path.parent.mkdir(exist_ok=True)
         image.save(path)

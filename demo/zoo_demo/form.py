@@ -1,6 +1,7 @@
 """The image and the words, which both tabs use."""
 
 import json
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +70,11 @@ class Form:
                 for photo, copy in self._photos.items()
             }
         gr.HTML(views.LIMITS)
-        self.image_changes = [self.image.upload, self.image.clear]
+        self.image_changes = [
+            self.image.upload,
+            self.image.clear,
+            *(button.click for button in self._examples.values()),
+        ]
         self.text.submit(None, js=_RUN_THE_OPEN_TAB)
         gr.on([self.detect.click, self.compare.click], None, js=_SHOW_THE_RESULTS)
         self.image.upload(self._make_visible, self.image, self.image, **EVENT)
@@ -88,7 +93,8 @@ class Form:
         files = self._service.files
         try:
             stand_in = files.stand_in(files.upload(image))
-        except ZooError:  # Detect explains.
+        except ZooError as error:
+            gr.Warning(escape(str(error)))
             stand_in = None
         return str(stand_in) if stand_in else gr.skip()
 

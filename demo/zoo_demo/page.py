@@ -60,7 +60,13 @@ def build(service: Service) -> gr.Blocks:
 
 def _add_api(service: Service) -> None:
     def predict(image: gr.FileData, queries: list[str] | None = None, model: str | None = None) -> dict:
-        """Find what the queries describe, and give the record that `zoo predict --json` prints."""
+        """Find what the queries describe, and give the record that `zoo predict --json` prints.
+
+        Args:
+            image: An upload. With gradio_client, pass handle_file("photo.jpg").
+            queries: A list with one phrase for each thing to look for.
+            model: A name from the page's list. By default, the one that the page opens on.
+        """
         try:
             entry = service.shelf.first.entry if model is None else service.shelf.entry(model)
             if not isinstance(queries, list | str | None):

@@ -59,7 +59,7 @@ class Service:
     def check(self, search: Search) -> None:
         """Refuse now what would otherwise fail after a long download."""
         if not search.texts and Ability.FIXED_CLASSES not in search.entry.abilities:
-            raise QueryError('Type what to look for, such as "red car, bicycle".')
+            raise QueryError("Type what to look for, such as: red car, bicycle")
         search.upload.read()
 
     def run(self, search: Search, detector: Detector, *, afresh: bool = False) -> Result:

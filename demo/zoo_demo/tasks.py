@@ -50,9 +50,9 @@ def read_text(text: object, task: Task) -> tuple[str, ...]:
             raise QueryError(f"Type a {'question' if task == Task.ASK else 'caption'} first.")
         return within_limits([typed])
     try:
-        rows = [next(csv.reader([line], skipinitialspace=True)) for line in typed.splitlines()]
+        rows = [next(csv.reader([line], skipinitialspace=True, strict=True)) for line in typed.splitlines()]
     except csv.Error as error:
-        raise QueryError(f"The queries cannot be read: {error}.") from error
+        raise QueryError("A double quote must enclose a whole phrase, and be closed.") from error
     return within_limits([query for row in rows for cell in row if (query := cell.strip())])
 
 

@@ -136,7 +136,7 @@ def _counts(result: Result, threshold: float) -> str:
     if result.is_cut_short(threshold):
         remark = f"Only the best {len(found)} are shown."
     elif not found and result.found:
-        remark = f"The best guess scores {result.found.scores[0]:.3f}, which is below the threshold."
+        remark = f"The best guess scores {result.found.scores[0]:.3f}. Lower the threshold to see it."
     heading = f"{len(found)} found" if found else "Nothing found"
     return f'<h4>{heading}</h4><div class="chips">{chips}<span class="quiet">{remark}</span></div>'
 
