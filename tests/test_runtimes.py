@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -170,7 +171,8 @@ def test_half_precision_must_agree_on_first_use(tmp_path, caplog):
 
 
 def test_real_weights_pass_that_check(needs_hub):
-    assert agrees_on_samples(*(zoo.load("owlvit-b32", precision=kind) for kind in ("bfloat16", "float32")))
+    loaders = (partial(zoo.load, "owlvit-b32", precision=kind) for kind in ("bfloat16", "float32"))
+    assert agrees_on_samples(*loaders)
 
 
 def test_auto_takes_a_gpu_in_half_precision_with_batches(monkeypatch):

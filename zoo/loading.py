@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import replace
-from functools import cache as once
+from functools import partial
 from pathlib import Path
 
 from zoo import cache
@@ -38,14 +38,12 @@ def load_checkpoint(checkpoint: Checkpoint, choice: Choice) -> Detector:
     fastest = choice.runtime_for(staged=issubclass(model_class, StagedModel))
     half = fastest.precision
 
-    @once
     def detector(precision: str) -> Detector:
         return Detector(model_class(checkpoint, replace(fastest, precision=precision)))
 
     def check() -> bool:
-        pair = detector(half), detector("float32")
         note(f"Comparing {half} with float32 on the sample photos. This happens once.")
-        if not (agrees := agrees_on_samples(*pair)):
+        if not (agrees := agrees_on_samples(partial(detector, half), partial(detector, "float32"))):
             note(f"They differ, so {entry.name} runs in float32.")
         return agrees
 

@@ -1,5 +1,8 @@
 """Whether half precision may be a checkpoint's default, where nobody has measured it."""
 
+import gc
+from collections.abc import Callable
+
 import numpy as np
 
 from zoo import samples
@@ -14,15 +17,21 @@ _MAX_SCORE_CHANGE = 0.03
 _MIN_SHARE = 0.9
 
 
-def agrees_on_samples(half: Detector, full: Detector) -> bool:
+def agrees_on_samples(load_half: Callable[[], Detector], load_full: Callable[[], Detector]) -> bool:
     """The best detections of each precision must be among those of the other, on both sample photos."""
+    results = []
+    for load in (load_half, load_full):  # One at a time: together they need twice the memory.
+        detector = load()
+        threshold, fixed = detector.entry.threshold, bool(detector.classes)
+        asked = {photo: None if fixed else queries for photo, queries in samples.QUERIES.items()}
+        results.append([detector.predict(photo, queries, raw=True) for photo, queries in asked.items()])
+        del detector
+        gc.collect()
     matched = []
-    for photo, queries in samples.QUERIES.items():
-        asked = None if full.classes else queries
-        first, second = (detector.predict(photo, asked, raw=True) for detector in (half, full))
+    for first, second in zip(*results, strict=True):
         for one, other in ((first, second), (second, first)):
             # Far below the threshold, boxes come and go with any rounding, and no user sees them.
-            telling = max(np.count_nonzero(one.scores >= full.entry.threshold / 2), 1)
+            telling = max(np.count_nonzero(one.scores >= threshold / 2), 1)
             matched += _has_twin(one[: min(telling, _COMPARED)], other).tolist()
     return not matched or bool(np.mean(matched) >= _MIN_SHARE)
 

@@ -98,8 +98,11 @@ def same(first: Candidates, second: Candidates) -> bool:
     """Equal but for rounding and the order of the rows."""
     if first.scores.shape != second.scores.shape:
         return False
-    matched = 0
-    for box, scores in zip(first.boxes, first.scores, strict=True):
+    in_place = (np.abs(first.boxes - second.boxes).max(axis=1) <= _BOX_TOLERANCE) & (
+        np.abs(first.scores - second.scores).max(axis=1) <= _SCORE_TOLERANCE
+    )
+    matched = np.count_nonzero(in_place)
+    for box, scores in zip(first.boxes[~in_place], first.scores[~in_place], strict=True):
         near = second.scores[np.abs(second.boxes - box).max(axis=1) <= _BOX_TOLERANCE]
         matched += bool((np.abs(near - scores).max(axis=1) <= _SCORE_TOLERANCE).any())
     return matched >= _MIN_SHARE * len(first.boxes)
