@@ -12,7 +12,7 @@ from pycocotools import mask as coco_masks
 import zoo
 import zoo.testing
 from reference_cases import assert_matches_case, cases, image_of
-from support import assert_one_line_error, cli, imported_by, records
+from support import assert_one_line_error, cli, hub_of, imported_by, records, serving
 from test_mdetr_parts import made_up_vocabulary
 from zoo.boxes import clip
 from zoo_mdetr.answers import ANSWER_COUNTS, VOCABULARY_FILE
@@ -242,6 +242,19 @@ def test_questions_through_the_command_line(weights, shared, tmp_path, runtime):
     for case in cases(GQA):
         (record,) = records(cli("ask", image_of(case), case["caption"], *options))
         assert_same_answer(record, case, case["answer"])
+
+
+@pytest.mark.full
+def test_a_case_matches_again_after_converting(weights, tmp_path):
+    assert cli("convert", EB3, "--weights", weights(EB3), "--out", tmp_path / "out").returncode == 0
+    case = next(case for case in cases(EB3) if "labels" in case)
+    options = "--raw --precision float32 --runtime torch --json".split()
+    # The Hub's cache starts empty, so the tokenizer too must come with the model.
+    with serving(hub_of({"my-org/mdetr": tmp_path / "out"})) as (url, _):
+        for model in (tmp_path / "out", "my-org/mdetr"):
+            env = {"HF_ENDPOINT": url, "HF_HUB_CACHE": tmp_path / "hub"}
+            (record,) = records(cli("predict", image_of(case), *case["labels"], "-m", model, *options, **env))
+            assert_matches_case(record["detections"], case)
 
 
 @pytest.mark.full

@@ -41,9 +41,12 @@ def load_checkpoint(checkpoint: Checkpoint, choice: Choice) -> Detector:
     def detector(precision: str) -> Detector:
         return Detector(model_class(checkpoint, replace(fastest, precision=precision)))
 
-    def check() -> bool:
+    def reference() -> Detector:
         note(f"Comparing {half} with float32 on the sample photos. This happens once.")
-        if not (agrees := agrees_on_samples(partial(detector, half), partial(detector, "float32"))):
+        return detector("float32")
+
+    def check() -> bool:
+        if not (agrees := agrees_on_samples(partial(detector, half), reference)):
             note(f"They differ, so {entry.name} runs in float32.")
         return agrees
 

@@ -1,5 +1,6 @@
 """The tuned CPU path: stages as OpenVINO graphs, converted once and kept on disk."""
 
+import gc
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache as once
@@ -38,6 +39,9 @@ class OpenVinoRuntime(Runtime):
 
         # The manifest is written last, so graphs that a killed process left are never used.
         manifest = cache.remembered(folder / "graphs.json", convert, whole)
+        if build.cache_info().currsize and all(manifest.values()):
+            build.cache_clear()
+            gc.collect()  # Tracing leaves the PyTorch network in reference cycles.
         with ThreadPoolExecutor() as pool:
             graphs = {
                 name: pool.submit(
