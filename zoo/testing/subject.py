@@ -101,7 +101,7 @@ def same(first: Candidates, second: Candidates) -> bool:
     in_place = (np.abs(first.boxes - second.boxes).max(axis=1) <= _BOX_TOLERANCE) & (
         np.abs(first.scores - second.scores).max(axis=1) <= _SCORE_TOLERANCE
     )
-    matched = np.count_nonzero(in_place)
+    matched = int(in_place.sum())
     for box, scores in zip(first.boxes[~in_place], first.scores[~in_place], strict=True):
         near = second.scores[np.abs(second.boxes - box).max(axis=1) <= _BOX_TOLERANCE]
         matched += bool((np.abs(near - scores).max(axis=1) <= _SCORE_TOLERANCE).any())
