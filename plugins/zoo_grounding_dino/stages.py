@@ -138,8 +138,8 @@ class MatchStage(nn.Module):
             queries = layer(queries, codes, boxes, image, shapes, text)
         queries = self.norm(queries)
         logits = (queries @ text.transpose(1, 2)).float() * self.logit_scale + self.logit_bias
-        with torch.autocast(image.device.type, enabled=False):
-            scores = logits.sigmoid() @ shares
+        # Not a matrix product, which half precision would round so far that scores tie.
+        scores = (logits.sigmoid()[..., None] * shares).sum(dim=2)
         return refine(boxes, self.final_box_head(queries)), scores.clamp(max=1)
 
     def _cell_codes(self, shapes: list[tuple[int, int]], device: torch.device) -> Tensor:
