@@ -13,7 +13,7 @@ from zoo.resolving import resolve
 from zoo.testing import boxes, declarations, devices, extras, state
 from zoo.testing.subject import Check, ConformanceError, Example, NotApplicable, Subject
 
-__all__ = ["CHECKS", "ConformanceError", "Example", "check"]
+__all__ = ["ConformanceError", "Example", "check"]
 
 _CHECKS: dict[str, Check] = {
     "abilities": declarations.abilities,
@@ -33,7 +33,6 @@ _CHECKS: dict[str, Check] = {
     "runtimes": devices.runtimes,
     "cuda": devices.fake_cuda,
 }
-CHECKS = tuple(_CHECKS)
 
 
 def check(
