@@ -8,6 +8,9 @@ import numpy as np
 
 from zoo.boxes import non_maximum_suppression
 
+MakeMasks = Callable[[np.ndarray, tuple[int, int]], Iterable[np.ndarray]]
+"""Given rows and the original (width, height), their boolean masks. `MaskLogits` is such a function."""
+
 
 @dataclass(frozen=True)
 class Pairs:
@@ -59,10 +62,12 @@ class Candidates:
     """(N, 4) as `[x0, y0, x1, y1]`, in pixels of the image that the family was given. They may stick out."""
     scores: Any
     """(N, phrases), from 0 to 1."""
-    masks: Callable[[np.ndarray, tuple[int, int]], Iterable[np.ndarray]] | None = None
-    """Given rows and the original (width, height), their boolean masks. Called only for what is returned."""
+    masks: MakeMasks | None = None
+    """Called only for what is returned."""
     details: Any = None
     """Anything that the family's own `raw_selection` needs."""
+    instances: int | None = None
+    """Only the first so many rows can be detections. The rest serve semantic and panoptic maps."""
 
     def pairs(self, rows: np.ndarray, phrases: np.ndarray) -> Pairs:
         return Pairs(self.boxes[rows], self.scores[rows, phrases], phrases, rows)

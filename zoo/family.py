@@ -20,7 +20,12 @@ class Ability(StrEnum):
     FIXED_CLASSES = "fixed classes"
     CAPTIONS = "captions"
     MASKS = "masks"
+    SEGMENTATION = "segmentation"
+    """Semantic and panoptic maps. Instances need only `MASKS`."""
+    BOX_MASKS = "box masks"
+    """Masks for boxes that it is given. A family may have this alone, with no vocabulary."""
     QUESTIONS = "questions"
+    TRAINING = "training"
 
 
 class Scoring(StrEnum):
@@ -53,6 +58,10 @@ class Family:
     scoring: Scoring
     assumes_presence: bool = False
     """It points at something even when the thing is absent."""
+    gives_confidence: bool = True
+    """If not, its scores only rank the boxes, and results have NaN in their place."""
+    trainer: str | None = None
+    """For `Ability.TRAINING`: where the trainer is, as `module:Class`. It is imported only to train."""
     english_only: bool = True
     model_types: tuple[str, ...] = ()
     """Values of `model_type` in `config.json` that mark an uncatalogued repo or folder as this family's."""

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from zoo.boxes import corners
-from zoo.candidates import Answer, Candidates, Pairs
+from zoo.candidates import Answer, Candidates, MakeMasks, Pairs
 from zoo.checkpoint import Checkpoint
 from zoo.errors import PluginError
 from zoo.runtimes.base import Runtime, Stage, to_numpy
@@ -32,10 +32,24 @@ class Limits:
     """The authors' protocol never splits a label list."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Competition:
+    """How candidates compete for pixels in semantic and panoptic maps."""
+
+    temperature: float | None = None
+    """If given, a candidate's scores are sharpened: divided by this, then a softmax over the labels."""
+    threshold: float = 0.25
+    """A candidate enters a panoptic map if its best score, before any sharpening, is above this."""
+    min_overlap: float = 0.8
+    """It is dropped again if it wins fewer pixels than this share of its mask's area."""
+
+
 class Model:
     """A loaded checkpoint. Implement `detect`, and keep nothing about a request: threads share one model."""
 
     limits = Limits()
+    competition = Competition()
+    """For `Ability.SEGMENTATION`."""
     tokenizer: "Tokenizer | None" = None
     """Lets the core hold queries to the limits, and refuse characters that the model has no token for."""
     classes: Sequence[str] = ()
@@ -89,6 +103,16 @@ class Model:
         raise PluginError(
             f"{type(self).__name__} declares questions, so it must implement answer_question()."
         )
+
+    def mask_boxes(
+        self, features: Sequence[Any], text: Any, boxes: np.ndarray, phrases: np.ndarray, size: Size
+    ) -> MakeMasks:
+        """For `Ability.BOX_MASKS`, on one image: masks whose rows are those of the (N, 4) boxes.
+
+        `text` is what `encode_text` gave for the boxes' distinct labels, and `phrases` has each box's index
+        among those. For a model with no vocabulary, `text` is None.
+        """
+        raise PluginError(f"{type(self).__name__} declares box masks, so it must implement mask_boxes().")
 
 
 class StagedModel(Model):

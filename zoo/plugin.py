@@ -7,9 +7,10 @@ from zoo.family import PROCESSOR, PROCESSOR_AND_TOKENIZER, Ability, Family, Scor
 
 if TYPE_CHECKING:
     from zoo.boxes import corners, fit_short_side
-    from zoo.candidates import Answer, Candidates, Pairs
+    from zoo.candidates import Answer, Candidates, MakeMasks, Pairs
     from zoo.checkpoint import Checkpoint
-    from zoo.model import Limits, Model, Size, StagedModel
+    from zoo.mask_logits import MaskLogits
+    from zoo.model import Competition, Limits, Model, Size, StagedModel
     from zoo.processing import Processing
     from zoo.runtimes.base import Runtime, Stage, to_numpy
     from zoo.text import PhraseEncoder
@@ -21,8 +22,11 @@ __all__ = [
     "Answer",
     "Candidates",
     "Checkpoint",
+    "Competition",
     "Family",
     "Limits",
+    "MakeMasks",
+    "MaskLogits",
     "Model",
     "Pairs",
     "PhraseEncoder",
@@ -41,9 +45,10 @@ __all__ = [
 # Imported on first use: an entry point takes its names from here, and must stay light.
 _HOMES = {
     "boxes": ("corners", "fit_short_side"),
-    "candidates": ("Answer", "Candidates", "Pairs"),
+    "candidates": ("Answer", "Candidates", "MakeMasks", "Pairs"),
     "checkpoint": ("Checkpoint",),
-    "model": ("Limits", "Model", "Size", "StagedModel"),
+    "mask_logits": ("MaskLogits",),
+    "model": ("Competition", "Limits", "Model", "Size", "StagedModel"),
     "processing": ("Processing",),
     "runtimes.base": ("Runtime", "Stage", "to_numpy"),
     "text": ("PhraseEncoder",),
