@@ -1,5 +1,6 @@
 """Attention over the weights of transformers' detection layers: fused, traceable, and free of host syncs."""
 
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -40,6 +41,19 @@ class DeformableAttention(nn.Module):
         self.value, self.output = layer.value_proj, layer.output_proj
         self.heads, self.levels, self.points = layer.n_heads, layer.n_levels, layer.n_points
         self.head_width = layer.d_model // layer.n_heads
+
+    @classmethod
+    def sized(cls, width: int, heads: int, levels: int, points: int) -> "DeformableAttention":
+        """With layers of its own, for a network that is not transformers'."""
+        samples = heads * levels * points
+        sizes = {
+            "sampling_offsets": 2 * samples,
+            "attention_weights": samples,
+            "value_proj": width,
+            "output_proj": width,
+        }
+        layers = {name: nn.Linear(width, size) for name, size in sizes.items()}
+        return cls(SimpleNamespace(d_model=width, n_heads=heads, n_levels=levels, n_points=points, **layers))
 
     def forward(self, queries: Tensor, memory: Tensor, shapes: Shapes, around: Tensor) -> Tensor:
         """Each of (batch, N, width) queries samples (batch, cells, width) memory, whose levels have `shapes`.
