@@ -1,8 +1,8 @@
 """What a family returns, and the ways of choosing among it."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -68,6 +68,9 @@ class Candidates:
     """Anything that the family's own `raw_selection` needs."""
     instances: int | None = None
     """Only the first so many rows can be detections. The rest serve semantic and panoptic maps."""
+
+    def foreground(self) -> Self:
+        return replace(self, boxes=self.boxes[: self.instances], scores=self.scores[: self.instances])
 
     def pairs(self, rows: np.ndarray, phrases: np.ndarray) -> Pairs:
         return Pairs(self.boxes[rows], self.scores[rows, phrases], phrases, rows)

@@ -13,8 +13,10 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 from PIL import Image
 
-from zoo.drawing import draw_boxes, draw_masks, save_picture
+from zoo import label_maps
+from zoo.drawing import draw_boxes, draw_map, draw_masks, save_picture
 from zoo.errors import UsageError, suggestion
+from zoo.family import Mode
 from zoo.masks import Masks
 from zoo.sources import Source
 
@@ -34,8 +36,15 @@ class Detections:
     boxes: np.ndarray
     """(N, 4) as `[x0, y0, x1, y1]`, in pixels of the upright image."""
     scores: np.ndarray
+    """NaN where the model gives no confidence."""
     labels: list[str]
     masks: Masks | None = None
+    mask_model: str | None = None
+    """The model that made the masks, if it is not `model`."""
+    mode: Mode | None = None
+    """Set by `segment`."""
+    stuff: Sequence[str] = ()
+    """Those of the queries that were given as stuff."""
     answer: str | None = None
     """To the question, for `ask`."""
     answer_score: float | None = None
@@ -80,8 +89,10 @@ class Detections:
                 )
             if self.queries and label not in self.queries:
                 raise UsageError(f"{label!r} was not among the queries.{suggestion(label, self.queries)}")
+        if threshold > 0 and np.isnan(self.scores).any():
+            raise no_threshold(self.model)
         wanted = np.array([not labels or label in labels for label in self.labels], bool)
-        return self[wanted & (self.scores >= threshold)]
+        return self[wanted & ~(self.scores < threshold)]
 
     def counts(self) -> Counter[str]:
         return Counter(self.labels)
@@ -89,12 +100,21 @@ class Detections:
     def to_dict(self) -> dict[str, Any]:
         """The record that `zoo predict --json` prints."""
         record: dict[str, Any] = {name: getattr(self, name) for name in ("image", "width", "height", "model")}
+        if self.mask_model:
+            record["mask_model"] = self.mask_model
+        if self.mode:
+            record["mode"] = self.mode.value
         if self.assumes_presence:
             record["assumes_presence"] = True
         if self.answer is not None:
             record |= {"answer": self.answer, "answer_score": _short(self.answer_score or 0)}
         record["detections"] = [
-            {"label": label, "score": _short(score), "box": [_short(side) for side in box]}
+            {
+                "label": label,
+                "score": None if math.isnan(score) else _short(score),
+                "box": list(map(_short, box)),
+            }
+            | ({"stuff": True} if label in self.stuff else {})
             for label, score, box in self
         ]
         if self.masks is not None:
@@ -144,6 +164,9 @@ class Detections:
     def draw(self, *, max_side: int | None = None) -> Image.Image:
         """The image with the boxes, masks and labels on it."""
         image = self.picture(max_side=max_side)
+        if self.masks is not None and self.mode in (Mode.SEMANTIC, Mode.PANOPTIC):
+            draw_map(image, self.masks, self.labels, self.queries)
+            return image
         boxes = self.boxes * np.array([image.width / self.width, image.height / self.height] * 2)
         if self.masks is not None:
             draw_masks(image, self.masks, self.labels, self.queries)
@@ -152,10 +175,22 @@ class Detections:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `draw()` in the format that the suffix names. The source image is never overwritten."""
-        path, original = Path(path), self.source and self.source.name
+        target = self._not_the_source(Path(path))
+        save_picture(self.draw(), target)
+
+    def label_map(self) -> np.ndarray:
+        """Each pixel's detection, or in semantic mode its query, counted from 1. The rest are 0."""
+        return label_maps.label_map(self)
+
+    def save_label_map(self, path: str | os.PathLike[str]) -> None:
+        """Write `label_map()` as NAME.png, and what its numbers mean as NAME.legend.json."""
+        label_maps.save_label_map(self, self._not_the_source(Path(path)))
+
+    def _not_the_source(self, path: Path) -> Path:
+        original = self.source and self.source.name
         if original and path.exists() and Path(original).exists() and path.samefile(original):
             raise UsageError(f"Not saving to {path}: it is the source image.")
-        save_picture(self.draw(), path)
+        return path
 
     def __repr__(self) -> str:
         found = ", ".join(f"{count} x {label!r}" for label, count in self.counts().items()) or "nothing"
@@ -169,6 +204,10 @@ class Detections:
         buffer = BytesIO()
         self.draw(max_side=_NOTEBOOK_SIDE).save(buffer, "JPEG", quality=90, subsampling=0)
         return buffer.getvalue()
+
+
+def no_threshold(model: str) -> UsageError:
+    return UsageError(f"{model} gives no confidence, so a threshold above 0 cannot apply.")
 
 
 def _short(value: float) -> float:

@@ -4,23 +4,28 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 from PIL import Image
 
+from zoo.box_masks import Provider, masks_for, read_boxes
+from zoo.boxes import clip
 from zoo.catalogue import Entry
 from zoo.detections import Detections
 from zoo.engine import Engine, Job, Result
 from zoo.errors import ImageError, UsageError
-from zoo.family import Ability
+from zoo.family import Ability, Mode
+from zoo.masks import Masks
 from zoo.memo import Memo
 from zoo.model import Model
 from zoo.query.answer import answer, masks_of
 from zoo.query.plan import Plan, make_plan, plan_caption, plan_question
 from zoo.query.reading import Queries, distinct
-from zoo.request import Request, Settings, require_ability
+from zoo.request import Request, Settings, require_ability, require_vocabulary, segment_labels
+from zoo.segment_answer import map_segments, plan_map, without_stuff
 from zoo.sources import ImageInput, Source
 
 _REMEMBERED_PLANS = 64
@@ -32,8 +37,8 @@ OnError = Callable[[ImageError], None] | None
 class Detector:
     """A loaded model, from `zoo.load`. Threads may share it."""
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    def __init__(self, model: Model, provider: Provider | None = None) -> None:
+        self._model, self._provider = model, provider
         self._engine = Engine(model)
         self._plans: Memo[Plan] = Memo(_REMEMBERED_PLANS)
         self.entry: Entry = model.checkpoint.entry
@@ -93,23 +98,93 @@ class Detector:
     ) -> Iterator[Detections]:
         return self._stream(_several(images), self._question(question, settings), on_error)
 
+    def segment(
+        self,
+        image: ImageInput,
+        things: Queries = None,
+        *,
+        stuff: Queries = None,
+        mode: str | None = None,
+        **settings: Unpack[Settings],
+    ) -> Detections:
+        """One detection for each segment. The mode is by default panoptic with `stuff`, or else instance."""
+        return self._one(image, self._segments(things, stuff, mode, settings))
+
+    def segment_many(
+        self,
+        images: Iterable[ImageInput],
+        things: Queries = None,
+        *,
+        stuff: Queries = None,
+        mode: str | None = None,
+        on_error: OnError = None,
+        **settings: Unpack[Settings],
+    ) -> Iterator[Detections]:
+        return self._stream(_several(images), self._segments(things, stuff, mode, settings), on_error)
+
+    def mask(self, image: ImageInput, boxes: Any, labels: Queries = None, *, raw: bool = False) -> Detections:
+        """Masks for boxes that you already have, in their order and without scores."""
+        maker = self._mask_maker()
+        rows, names = read_boxes(boxes, labels)
+        engine = self._mask_engine()
+        job = engine.load(Source.of(image), raw, remember=True)
+        rows = clip(rows, job.size)
+        return Detections(
+            boxes=rows,
+            scores=np.full(len(rows), np.nan, np.float32),
+            labels=names,
+            masks=masks_for(engine, job, rows, names),
+            queries=distinct(names),
+            **_about(job, maker),
+        )
+
     def __repr__(self) -> str:
         return f"<Detector {self.name} on {self.device}, {self.runtime}, {self.precision}>"
 
     def _queries(self, queries: Queries, settings: Settings) -> Request:
-        key = distinct(queries), bool(settings.get("raw"))
-        plan = self._plans.get_or_make(key, partial(make_plan, self._model, *key))
-        return Request.of(self.entry, plan, settings)
+        return self._request(self._plan(make_plan, distinct(queries), settings), settings)
+
+    def _segments(self, things: Queries, stuff: Queries, mode: str | None, settings: Settings) -> Request:
+        labels, stuff, mode = segment_labels(things, stuff, mode)
+        if mode is not Mode.INSTANCE:
+            require_ability(self.entry, Ability.SEGMENTATION)
+        plan = self._plan(make_plan if mode is Mode.INSTANCE else plan_map, labels, settings)
+        return self._request(plan, settings, mode, stuff)
+
+    def _plan(self, make: Callable[..., Plan], queries: tuple[str, ...], settings: Settings) -> Plan:
+        require_vocabulary(self.entry)
+        key = queries, bool(settings.get("raw"))
+        return self._plans.get_or_make((make, key), partial(make, self._model, *key))
+
+    def _request(
+        self, plan: Plan, settings: Settings, mode: Mode | None = None, stuff: tuple[str, ...] = ()
+    ) -> Request:
+        request = Request.of(self.entry, plan, settings, mode, stuff)
+        if request.masks and Ability.MASKS not in self.entry.abilities:
+            self._mask_maker()  # Fails now if there is none, and not once something is found.
+        return request
+
+    def _mask_maker(self) -> str:
+        """The name of the model that makes masks for boxes."""
+        if self._provider and Ability.BOX_MASKS not in self.entry.abilities:
+            return self._provider.entry().name
+        require_ability(self.entry, Ability.BOX_MASKS)
+        return self.name
+
+    def _mask_engine(self) -> Engine:
+        if self._provider and Ability.BOX_MASKS not in self.entry.abilities:
+            return self._provider.detector()._engine
+        return self._engine
 
     def _caption(self, caption: str, phrases: Queries, settings: Settings) -> Request:
         require_ability(self.entry, Ability.CAPTIONS)
         plan = plan_caption(self._model, distinct([caption])[0], distinct(phrases), bool(settings.get("raw")))
-        return Request.of(self.entry, plan, settings)
+        return self._request(plan, settings)
 
     def _question(self, question: str, settings: Settings) -> Request:
         require_ability(self.entry, Ability.QUESTIONS)
         plan = plan_question(self._model, distinct([question])[0], bool(settings.get("raw")))
-        return Request.of(self.entry, plan, settings)
+        return self._request(plan, settings)
 
     def _one(self, image: ImageInput, request: Request) -> Detections:
         return self._run([self._engine.load(Source.of(image), request.plan.raw, remember=True)], request)[0]
@@ -118,7 +193,11 @@ class Detector:
         self, images: Iterable[ImageInput], request: Request, on_error: OnError
     ) -> Iterator[Detections]:
         batch: list[Job] = []
-        for loading in self._load_ahead(images, request.plan.raw):
+        # A model that makes masks only from boxes comes back for the image's features.
+        twice = request.masks and self.entry.abilities & {Ability.MASKS, Ability.BOX_MASKS} == {
+            Ability.BOX_MASKS
+        }
+        for loading in self._load_ahead(images, request.plan.raw, twice):
             try:
                 batch.append(loading.result())
             except ImageError as error:
@@ -132,14 +211,14 @@ class Detector:
                 batch = []
         yield from self._run(batch, request)
 
-    def _load_ahead(self, images: Iterable[ImageInput], raw: bool) -> Iterator[Future[Job]]:
+    def _load_ahead(self, images: Iterable[ImageInput], raw: bool, remember: bool) -> Iterator[Future[Job]]:
         batch_size = self._engine.batch_size
         ahead: deque[Future[Job]] = deque()
         pool = ThreadPoolExecutor(min(batch_size + 1, os.cpu_count() or 1), "zoo-decode")
         try:
             for image in images:
                 try:
-                    ahead.append(pool.submit(self._engine.load, Source.of(image), raw))
+                    ahead.append(pool.submit(self._engine.load, Source.of(image), raw, remember=remember))
                 except ImageError as error:
                     ahead.append(Future())
                     ahead[-1].set_exception(error)
@@ -155,23 +234,52 @@ class Detector:
         return [self._detections(job, passes, request) for job, passes in zip(jobs, results, strict=True)]
 
     def _detections(self, job: Job, passes: Sequence[Result], request: Request) -> Detections:
-        plan = request.plan
-        chosen = answer(self._model, plan, passes, job.size, request.threshold, request.top)
-        return Detections(
-            boxes=chosen.boxes,
-            scores=chosen.scores,
-            labels=chosen.labels,
-            masks=masks_of(chosen, passes, job.size) if request.masks else None,
+        if request.mode in (Mode.SEMANTIC, Mode.PANOPTIC):
+            fields = map_segments(self._model, request, passes[0], job.size)
+        else:
+            fields = self._instances(job, [result.foreground() for result in passes], request)
+        found = Detections(
             answer=passes[0].answer,
             answer_score=passes[0].answer_score,
-            width=job.size[0],
-            height=job.size[1],
-            model=self.name,
-            image=job.source.name,
-            queries=plan.queries,
+            queries=request.plan.queries,
+            mode=request.mode,
+            stuff=request.stuff,
             assumes_presence=self.entry.assumes_presence,
-            source=job.source.for_later(),
+            **fields,
+            **_about(job, self.name),
         )
+        if self.entry.family.gives_confidence:
+            return found
+        return replace(found, scores=np.full(len(found), np.nan, np.float32))
+
+    def _instances(self, job: Job, passes: Sequence[Result], request: Request) -> dict[str, Any]:
+        top = None if request.stuff else request.top
+        chosen = answer(self._model, request.plan, passes, job.size, request.threshold, top)
+        if request.stuff:
+            chosen = without_stuff(chosen, request)
+        fields: dict[str, Any] = {"boxes": chosen.boxes, "scores": chosen.scores, "labels": chosen.labels}
+        if not request.masks:
+            return fields
+        if Ability.MASKS in self.entry.abilities:
+            return fields | {"masks": masks_of(chosen, passes, job.size)}
+        maker, masks = self._mask_maker(), Masks([], *job.size)
+        if chosen.labels:
+            engine = self._mask_engine()
+            if engine is not self._engine:
+                job = engine.load(job.source, job.raw, remember=job.key is not None)
+            masks = masks_for(engine, job, chosen.boxes, chosen.labels)
+        return fields | {"masks": masks, "mask_model": None if maker == self.name else maker}
+
+
+def _about(job: Job, model: str) -> dict[str, Any]:
+    (width, height), source = job.size, job.source
+    return {
+        "width": width,
+        "height": height,
+        "model": model,
+        "image": source.name,
+        "source": source.for_later(),
+    }
 
 
 def _several(images: Iterable[ImageInput]) -> Iterable[ImageInput]:

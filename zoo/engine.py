@@ -1,16 +1,18 @@
 """Running a model's steps: what can be reused, what shares a batch, and what to do when the device fails."""
 
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from threading import Lock
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from zoo.candidates import Answer, Candidates
 from zoo.errors import PluginError, WeightsError, ZooError
+from zoo.mask_logits import NotFiniteError
+from zoo.masks import Masks
 from zoo.memo import Memo
 from zoo.model import Model, Size, StagedModel
 from zoo.notes import note
@@ -23,6 +25,7 @@ _REMEMBERED_IMAGES = 16
 _REMEMBERED_PASSES = 512
 
 Passes = Sequence[Pass]
+_Outcome = TypeVar("_Outcome")
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,30 @@ class Engine:
             for number, job in enumerate(jobs)
         ]
 
-    def _attempt(self, forward: Callable[[], list[list[Result]]], count: int) -> list[list[Result]]:
+    def mask_boxes(self, job: Job, boxes: np.ndarray, columns: np.ndarray, phrases: tuple[str, ...]) -> Masks:
+        """`boxes` are in pixels of the original image, and `columns` index the phrases, if there are any."""
+        try:
+            return self._attempt(lambda: [self._mask_boxes(job, boxes, columns, phrases)], 1)[0]
+        except NotFiniteError:
+            exact = self._in_float32()
+            return exact.mask_boxes(exact.load(job.source, job.raw), boxes, columns, phrases)
+
+    def _mask_boxes(
+        self, job: Job, boxes: np.ndarray, columns: np.ndarray, phrases: tuple[str, ...]
+    ) -> Masks:
+        features, text = self._features([job]), self._text(phrases) if phrases else None
+        seen = (boxes * np.divide(job.seen_size * 2, job.size * 2)).astype(np.float32)
+        with self._computing():
+            make = self.model.mask_boxes(features, text, seen, columns, job.seen_size)
+            try:
+                masks = Masks.encode(make(np.arange(len(boxes)), job.size), *job.size)
+                if len(masks) != len(boxes):
+                    raise ValueError(f"it gave {len(masks)} for {len(boxes)}")
+            except ValueError as error:
+                raise PluginError(f"mask_boxes() must give one mask for each box: {error}.") from error
+        return masks
+
+    def _attempt(self, forward: Callable[[], list[_Outcome]], count: int) -> list[_Outcome]:
         """The batch's results, or none after halving the batch size for want of memory."""
         runtime = self.model.runtime
         try:
@@ -101,15 +127,28 @@ class Engine:
         note(f"{runtime.device} ran out of memory. Going on with batches of {self.batch_size}.")
         return []
 
-    def _forward(self, jobs: Sequence[Job], passes: Passes) -> list[list[Result]]:
+    def _features(self, jobs: Sequence[Job]) -> Sequence[Any]:
         first, model = jobs[0], self.model
         features = first.features
+        if features is None and first.key and len(jobs) == 1 and (kept := self._images.get(first.key)):
+            features = kept.features
         if features is None:
             features = model.encode_images(np.stack([job.pixels for job in jobs]))  # type: ignore[misc]
             if first.key and len(jobs) == 1:
                 self._images.put(
                     first.key, replace(first, source=Source(None), pixels=None, features=features)
                 )
+        return features
+
+    def _text(self, phrases: tuple[str, ...]) -> Any:
+        return self._texts.get_or_make(phrases, partial(self.model.encode_text, phrases))
+
+    def _computing(self) -> AbstractContextManager[Any]:
+        # Stages enter this context by themselves, and a process that runs only graphs has no torch.
+        return nullcontext() if isinstance(self.model, StagedModel) else self.model.runtime.computing()
+
+    def _forward(self, jobs: Sequence[Job], passes: Passes) -> list[list[Result]]:
+        features = self._features(jobs)
         results: list[list[Result]] = [[] for _ in jobs]
         for asked in passes:
             found = self._match(features, asked, [job.seen_size for job in jobs])
@@ -122,12 +161,9 @@ class Engine:
     ) -> Sequence[Candidates | Answer]:
         model = self.model
         if not isinstance(asked, Caption | Question):
-            return model.match(
-                features, self._texts.get_or_make(asked, partial(model.encode_text, asked)), sizes
-            )
+            return model.match(features, self._text(asked), sizes)
         images = [([tensor[row : row + 1] for tensor in features], size) for row, size in enumerate(sizes)]
-        # Stages enter this context by themselves, and a process that runs only graphs has no torch.
-        with nullcontext() if isinstance(model, StagedModel) else model.runtime.computing():
+        with self._computing():
             if isinstance(asked, Question):
                 return [model.answer_question(one, asked.text, size) for one, size in images]
             return [model.match_caption(one, asked.text, asked.spans, size) for one, size in images]
@@ -149,9 +185,13 @@ class Engine:
             )
         boxes = boxes * np.divide(job.size * 2, job.seen_size * 2, dtype=np.float32)
         answer = (outcome.text, float(outcome.score)) if isinstance(outcome, Answer) else (None, None)
-        return Result(boxes, scores, candidates.masks, candidates.details, *answer)
+        return Result(boxes, scores, candidates.masks, candidates.details, candidates.instances, *answer)
 
     def _again_in_float32(self, job: Job, passes: Passes) -> list[Result]:
+        exact = self._in_float32()
+        return exact.run([exact.load(job.source, job.raw)], passes)[0]
+
+    def _in_float32(self) -> "Engine":
         checkpoint, runtime = self.model.checkpoint, self.model.runtime
         if runtime.precision == "float32":
             raise WeightsError(f"{checkpoint.weights} gives results that are not finite. Is it damaged?")
@@ -159,7 +199,7 @@ class Engine:
             if self._float32 is None:
                 note(f"A result was not finite in {runtime.precision}. Such images are run again in float32.")
                 self._float32 = Engine(type(self.model)(checkpoint, replace(runtime, precision="float32")))
-        return self._float32.run([self._float32.load(job.source, job.raw)], passes)[0]
+        return self._float32
 
 
 def _is_finite(result: Result) -> bool:

@@ -28,6 +28,20 @@ class Ability(StrEnum):
     TRAINING = "training"
 
 
+VOCABULARIES = frozenset({Ability.OPEN_VOCABULARY, Ability.FIXED_CLASSES})
+
+
+class Mode(StrEnum):
+    """What a segment is."""
+
+    INSTANCE = "instance"
+    """One thing. Masks may overlap."""
+    SEMANTIC = "semantic"
+    """All the pixels of a label."""
+    PANOPTIC = "panoptic"
+    """One thing, or all the pixels of a label for stuff. Masks do not overlap."""
+
+
 class Scoring(StrEnum):
     """How the phrases of one pass bear on each other."""
 

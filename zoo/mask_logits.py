@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from zoo.errors import WeightsError
 from zoo.resampling import resize_bilinear
 from zoo.runtimes.base import to_numpy
 
@@ -16,6 +17,10 @@ Window = tuple[slice, slice]
 _MAPS_AT_ONCE = 16
 _TILE_VALUES = 2**20
 _TILE_SIDE = 256
+
+
+class NotFiniteError(WeightsError):
+    """Logits that overflowed, or that come from damaged weights."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,9 @@ class MaskLogits:
         return np.array(means, np.float32)[places]
 
     def read(self, rows: np.ndarray) -> np.ndarray:
-        return to_numpy(self.maps(rows))
+        if not np.isfinite(maps := to_numpy(self.maps(rows))).all():
+            raise NotFiniteError("The model gives masks that are not finite. Try --precision float32.")
+        return maps
 
     def tiles(self, maps: np.ndarray, size: tuple[int, int]) -> Iterator[tuple[Window, np.ndarray]]:
         """Resize (N, h, w) maps piece by piece: each window of the image, with its (N, rows, columns)."""

@@ -37,6 +37,19 @@ class Masks:
     def areas(self) -> np.ndarray:
         return np.array([runs[1::2].sum() for runs in self.runs], np.int64)
 
+    @property
+    def bounds(self) -> np.ndarray:
+        """(N, 4) boxes around the masks, or zeros for an empty one."""
+        boxes = np.zeros((len(self), 4), np.float32)
+        for box, runs in zip(boxes, self.runs, strict=True):
+            ends = np.cumsum(runs, dtype=np.int64)
+            if len(ends) > 1:
+                (left, top), (right, bottom) = (divmod(n, self.height) for n in (ends[:-1:2], ends[1::2] - 1))
+                wraps = (right > left).any()  # A run that goes on in the next column touches both edges.
+                rows = (0, self.height) if wraps else (top.min(), bottom.max() + 1)
+                box[:] = left[0], rows[0], right[-1] + 1, rows[1]
+        return boxes
+
     def __len__(self) -> int:
         return len(self.runs)
 

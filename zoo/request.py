@@ -5,9 +5,11 @@ from numbers import Integral, Real
 from typing import TypedDict
 
 from zoo.catalogue import Catalogue, Entry
-from zoo.errors import UsageError, suggestion
-from zoo.family import Ability
+from zoo.detections import no_threshold
+from zoo.errors import QueryError, UsageError, suggestion
+from zoo.family import VOCABULARIES, Ability, Mode
 from zoo.query.plan import Plan
+from zoo.query.reading import Queries, distinct
 
 
 class Settings(TypedDict, total=False):
@@ -27,21 +29,60 @@ class Request:
     threshold: float
     top: int | None
     masks: bool
+    mode: Mode | None = None
+    stuff: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, entry: Entry, plan: Plan, settings: Settings) -> "Request":
+    def of(
+        cls,
+        entry: Entry,
+        plan: Plan,
+        settings: Settings,
+        mode: Mode | None = None,
+        stuff: tuple[str, ...] = (),
+    ) -> "Request":
         for name in settings.keys() - Settings.__annotations__.keys():
             raise TypeError(f"Unknown setting {name!r}.{suggestion(name, Settings.__annotations__)}")
         threshold, top, masks = settings.get("threshold"), settings.get("top"), bool(settings.get("masks"))
         if threshold is None:
-            threshold = 0 if plan.raw else entry.threshold
+            threshold = default_threshold(entry, plan.raw, mode)
         if not isinstance(threshold, Real) or not 0 <= float(threshold) <= 1:
             raise UsageError(f"The threshold is {threshold!r}, and must be from 0 to 1.")
+        if threshold and not entry.family.gives_confidence:
+            raise no_threshold(entry.name)
         if top is not None and (not isinstance(top, Integral) or int(top) < 1):
             raise UsageError(f"top is {top!r}, and must be a whole number from 1 up.")
-        if masks:
-            require_ability(entry, Ability.MASKS)
-        return cls(plan, float(threshold), top, masks)
+        return cls(plan, float(threshold), top, masks or mode is not None, mode, stuff)
+
+
+def default_threshold(entry: Entry, raw: bool, mode: Mode | None = None) -> float:
+    """A map has chosen its segments already, by their competition."""
+    whole = raw or mode in (Mode.SEMANTIC, Mode.PANOPTIC) or not entry.family.gives_confidence
+    return 0 if whole else entry.threshold
+
+
+def segment_labels(
+    things: Queries, stuff: Queries, mode: str | None
+) -> tuple[tuple[str, ...], tuple[str, ...], Mode]:
+    """All the labels, those of them that are stuff, and the mode."""
+    things, stuff = distinct(things), distinct(stuff)
+    if both := [label for label in things if label in stuff]:
+        raise QueryError(f"{both[0]!r} is given both as a thing and as stuff.")
+    if mode is None:
+        mode = Mode.PANOPTIC if stuff else Mode.INSTANCE
+    if mode not in list(Mode):
+        raise UsageError(f"Unknown mode {mode!r}. Use {', '.join(Mode)}.")
+    if mode == Mode.INSTANCE and stuff and not things:
+        raise QueryError("Instances are things, and only stuff was given. Use the semantic or panoptic mode.")
+    return things + stuff, stuff, Mode(mode)
+
+
+def require_vocabulary(entry: Entry) -> None:
+    if not entry.abilities & VOCABULARIES:
+        raise UsageError(
+            f"{entry.name} finds nothing by itself: it makes masks for other models' boxes. "
+            "Choose a detector from `zoo list`, and ask it for masks."
+        )
 
 
 def require_ability(entry: Entry, ability: Ability) -> None:

@@ -9,6 +9,7 @@ from zoo.errors import ZooError
 from zoo.family import Ability
 
 if TYPE_CHECKING:
+    from zoo.catalogue import Entry
     from zoo.detector import Detector
 
 MODEL_HELP = "A name from `zoo list`, a Hub repo id or a model folder."
@@ -32,6 +33,9 @@ Model = Annotated[
 Weights = Annotated[
     Path | None, typer.Option(help="The model's checkpoint, from disk: a file or folder.", metavar="PATH")
 ]
+QueryFile = Annotated[
+    Path | None, typer.Option("--queries", help="A UTF-8 file with one query per line.", metavar="FILE")
+]
 Threshold = Annotated[
     float | None, typer.Option(help="The lowest score to report. Each model has its own.", metavar="T")
 ]
@@ -47,12 +51,24 @@ Runtime = Annotated[str, typer.Option(help="auto, torch or openvino.", metavar="
 
 
 def load(
-    model: str | None, weights: Path | None, device: str, precision: str, runtime: str, needing: set[Ability]
+    model: str | None,
+    weights: Path | None,
+    device: str,
+    precision: str,
+    runtime: str,
+    needing: set[Ability],
+    *,
+    has_text: bool = True,
 ) -> "Detector":
-    from zoo.catalogue import Catalogue
-    from zoo.loading import load_checkpoint
-    from zoo.resolving import resolve
+    """A model that finds things. One that cannot do so with what was typed is not downloaded."""
+    from zoo.loading import load_for
+    from zoo.query.plan import require_fixed_classes
+    from zoo.request import require_vocabulary
     from zoo.runtimes.choice import Choice
 
-    choice = Choice.of(device, runtime, precision)
-    return load_checkpoint(resolve(Catalogue(), model, weights, needing), choice)
+    def check(entry: "Entry") -> None:
+        require_vocabulary(entry)
+        if not has_text:
+            require_fixed_classes(entry)
+
+    return load_for(model, weights, Choice.of(device, runtime, precision), needing, check)

@@ -1,6 +1,5 @@
 """`zoo predict`."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -22,9 +21,7 @@ def predict(
             help="Images, folders or URLs, then what to look for: one query per argument.",
         ),
     ],
-    query_file: Annotated[
-        Path | None, typer.Option("--queries", help="A UTF-8 file with one query per line.", metavar="FILE")
-    ] = None,
+    query_file: options.QueryFile = None,
     caption: Annotated[
         str | None,
         typer.Option(help="Find the phrases of a sentence. Queries then name those phrases.", metavar="TEXT"),
@@ -50,10 +47,10 @@ def predict(
     if caption is not None and not caption.strip():
         raise UsageError("The caption is empty.")
     run = Run(sources, save)
-    if not queries and caption is None:
-        _refuse_before_downloading(model)
-    needed = {ability for ability, asked in ((Ability.CAPTIONS, caption), (Ability.MASKS, masks)) if asked}
-    detector = options.load(model, weights, device, precision, runtime, needed)
+    needed = {Ability.CAPTIONS} if caption else set()
+    detector = options.load(
+        model, weights, device, precision, runtime, needed, has_text=bool(queries or caption)
+    )
     settings: dict[str, Any] = {"threshold": threshold, "top": top, "raw": raw, "masks": masks}
     if caption is None:
         results = detector.predict_many(run.names, queries, on_error=run.report, **settings)
@@ -62,12 +59,3 @@ def predict(
     if detector.entry.assumes_presence:
         note(f"{detector.name} points at something even when the thing is absent.")
     run.show(results, as_json)
-
-
-def _refuse_before_downloading(model: str | None) -> None:
-    from zoo.catalogue import Catalogue
-    from zoo.query.plan import require_fixed_classes
-    from zoo.resolving import find_entry
-
-    catalogue = Catalogue()
-    require_fixed_classes(find_entry(catalogue, model or catalogue.default[0]))
