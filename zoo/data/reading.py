@@ -1,0 +1,117 @@
+"""From a file or folder to a `Dataset`, whatever its format."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from zoo.data.coco import read_coco
+from zoo.data.dataset import Dataset
+from zoo.data.pictures import inspect
+from zoo.data.records import DataError, read_json
+from zoo.data.referring import holds_expressions, read_expressions, read_refcoco
+from zoo.data.splits import Wanted, is_usual, matching
+from zoo.data.voc import read_voc
+from zoo.data.walking import child, entries, files_in
+from zoo.data.yolo import class_file, read_yolo
+from zoo.errors import UsageError
+
+_MAIN_FILES = ("instances", "annotations", "_annotations.coco", "refs", "labels", "result")
+_OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
+_FORMATS = "COCO or LVIS JSON, Pascal VOC, YOLO, OVDEval or referring expressions"
+
+
+def read_dataset(
+    path: str | os.PathLike[str],
+    *,
+    split: str | None = None,
+    images: str | os.PathLike[str] | None = None,
+    prefer: Sequence[str] = (),
+    open_images: bool = True,
+) -> Dataset:
+    """Read an annotation file or its folder. `images` is the images' folder, if it is in no usual place.
+
+    Without `split`, the first split of `prefer` that exists is read, or else everything.
+    Without `open_images` the images may be missing, and sizes and boxes stay as the annotations give them.
+    """
+    path, folder = Path(path), None if images is None else Path(images)
+    if not path.exists():
+        raise DataError(f"Cannot read {path}: no such file or folder.")
+    if folder and not folder.is_dir():
+        raise DataError(f"Cannot read the images in {folder}: no such folder.")
+    wanted = Wanted(split, prefer, folder)
+    dataset = _read_folder(path, wanted) if path.is_dir() else _read_file(path, wanted)
+    if not dataset.samples:
+        raise DataError(f"{dataset.path} has no images{f' in {dataset.split!r}' if dataset.split else ''}.")
+    return inspect(dataset) if open_images else dataset
+
+
+def json_files(folder: Path) -> dict[str, Path]:
+    """The JSON files that may hold annotations, by the name that `--split` knows them by."""
+    homes = filter(None, [folder, child(folder, "annotations")])
+    found = {file.stem: file for home in homes for file in files_in(home, ".json")}
+    for inner in entries(folder):
+        if is_usual(inner.name) and (files := files_in(inner, ".json")):
+            main = [file for file in files if file.stem.lower() in _MAIN_FILES] or files
+            found |= {inner.name: main[0]} if len(main) == 1 else {}
+    return {name: file for name, file in found.items() if not name.startswith(_OTHER_TASKS)}
+
+
+def _read_file(path: Path, wanted: Wanted) -> Dataset:
+    suffix = path.suffix.lower()
+    if suffix in (".yaml", ".yml", ".names") or path.name.lower() == "classes.txt":
+        return read_yolo(path, wanted)
+    if suffix in (".p", ".pkl", ".pickle"):
+        return read_refcoco(path, wanted)
+    if suffix == ".xml":
+        return read_voc(
+            path.parent.parent if _is_named(path.parent, "annotations") else path.parent, wanted, path
+        )
+    if suffix == ".txt" and _is_named(path.absolute().parent.parent, "imagesets"):
+        return read_voc(path.absolute().parents[2], wanted, path)
+    if suffix != ".json":
+        raise DataError(f"{path} is not a data set that the zoo reads: {_FORMATS}.")
+    content = read_json(path)
+    if not isinstance(content, dict) or "images" not in content:
+        hint = " If it holds predictions, give it to --predictions." if isinstance(content, list) else ""
+        raise DataError(f"{path} has no 'images', so it is not an annotation file.{hint}")
+    if holds_expressions(content):
+        return read_expressions(path, content, wanted)
+    if wanted.split is not None and not matching(wanted.split, [f"{path.parent.name} {path.stem}"]):
+        wanted.all_matching(path, [])
+    return read_coco(path, content, wanted.images)
+
+
+def _read_folder(folder: Path, wanted: Wanted) -> Dataset:
+    if pickles := [file for file in files_in(folder, ".p") if file.name.startswith("refs(")]:
+        # Papers report on UNC's and UMD's splits, and not on Google's.
+        return read_refcoco(min(pickles, key=lambda file: "google" in file.name), wanted)
+    files, names = json_files(folder), class_file(folder)
+    if names and names.suffix.lower() in (".yaml", ".yml"):
+        return read_yolo(names, wanted)
+    homes = [folder, *(inner for inner in entries(folder) if is_usual(inner.name))]
+    annotations = child(folder, "annotations")
+    if (annotations and files_in(annotations, ".xml", deep=True)) or any(files_in(h, ".xml") for h in homes):
+        return read_voc(folder, wanted)
+    if names and not any(name.lower() in _MAIN_FILES or is_usual(name) for name in files):
+        return read_yolo(names, wanted)
+    if files:
+        return _read_one_of(folder, files, wanted)
+    if child(folder, "labels"):
+        raise DataError(f"{folder} looks like YOLO, but has no data.yaml or classes.txt to name its classes.")
+    raise DataError(f"{folder} holds no data set that the zoo reads: {_FORMATS}.")
+
+
+def _read_one_of(folder: Path, files: dict[str, Path], wanted: Wanted) -> Dataset:
+    main = [name for name in files if name.lower() in _MAIN_FILES] or list(files)
+    if wanted.split is not None and len(main) == 1 and not matching(wanted.split, files):
+        return _read_file(files[main[0]], wanted)  # It may have splits within it.
+    split = wanted.choose(folder, files)
+    if split is None and len(main) > 1:
+        raise UsageError(f"{folder} has several annotation files. Choose with --split: {', '.join(files)}.")
+    dataset = _read_file(files[split or main[0]], replace(wanted, split=None))
+    return replace(dataset, split=split, splits=tuple(files)) if split else dataset
+
+
+def _is_named(folder: Path, name: str) -> bool:
+    return folder.name.lower() == name
