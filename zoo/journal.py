@@ -1,0 +1,165 @@
+"""Results of a long run, saved as they come, so that the same command goes on from where it stopped."""
+
+import hashlib
+import json
+import os
+import sys
+import time
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import fields
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from zoo.cache import file_digest
+from zoo.errors import ZooError, brief
+
+if TYPE_CHECKING:
+    from zoo.detector import Detector
+
+_FORMAT = 1
+_SYNC_SECONDS = 2
+
+
+class MixedRunError(ZooError):
+    """A journal that another run wrote."""
+
+
+class Journal:
+    """An append-only file of JSON values by key. Only keys and their places are held in memory.
+
+    Each line carries a checksum, so what a kill or a power cut left half written is known and done again.
+    """
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._places: dict[bytes, int] = {}
+        self._synced = time.monotonic()
+
+    @classmethod
+    @contextmanager
+    def open(cls, path: Path, run: Mapping[str, Any], *, restart: bool = False) -> Iterator["Journal"]:
+        """`run` has, by names that a user knows, all that decides the results apart from each one's key.
+
+        The journal of another run is refused, or with `restart`, emptied. One process at a time may use it.
+        """
+        from filelock import FileLock, Timeout
+
+        header = {name: _digest(value) for name, value in {"format": _FORMAT, **run}.items()}
+        with ExitStack() as stack:
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(FileLock(f"{path}.lock", timeout=0))
+                journal = cls(stack.enter_context(path.open("a+b")))
+            except Timeout as error:
+                raise ZooError(f"Another process is doing this same run, and writing {path}.") from error
+            except OSError as error:
+                raise ZooError(f"Cannot save progress to {path}: {brief(error)}.") from error
+            if (earlier := journal._load()) != header:
+                if journal and earlier and not restart:
+                    changed = [
+                        name for name in {**header, **earlier} if header.get(name) != earlier.get(name)
+                    ]
+                    raise MixedRunError(
+                        f"{path} holds results of another run, which differs in: {', '.join(changed)}."
+                    )
+                journal._start(header)
+            yield journal
+            os.fsync(journal._file.fileno())
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __contains__(self, key: str) -> bool:
+        return _short(key) in self._places
+
+    def __getitem__(self, key: str) -> Any:
+        self._file.seek(self._places[_short(key)])
+        return json.loads(self._file.readline().split(b" ", 2)[2])
+
+    def add(self, key: str, value: Any) -> None:
+        """Once this returns, the value survives a kill. A later value for a key replaces an earlier one."""
+        short = _short(key)
+        self._places[short] = self._append(short, value)
+
+    def _append(self, key: bytes, value: Any) -> int:
+        body = b"%s %s\n" % (key, json.dumps(value, separators=(",", ":")).encode())
+        try:
+            place = self._file.seek(0, os.SEEK_END)
+            self._file.write(b"%08x %s" % (zlib.crc32(body), body))
+            self._file.flush()
+            if time.monotonic() - self._synced > _SYNC_SECONDS:
+                os.fsync(self._file.fileno())
+                self._synced = time.monotonic()
+        except OSError as error:
+            raise ZooError(f"Cannot save progress to {self._file.name}: {brief(error)}.") from error
+        return place
+
+    def _load(self) -> dict[str, str] | None:
+        """Note where each whole line is, cut off a torn last one, and give the header."""
+        header, place = None, 0
+        self._file.seek(0)
+        for line in self._file:
+            if not line.endswith(b"\n"):
+                break
+            checksum, _, body = line.partition(b" ")
+            if checksum == b"%08x" % zlib.crc32(body):
+                key, _, value = body.partition(b" ")
+                if key == b"run":
+                    header = json.loads(value)
+                else:
+                    self._places[key] = place
+            place += len(line)
+        self._file.truncate(place)
+        return header
+
+    def _start(self, header: Mapping[str, str]) -> None:
+        self._file.truncate(0)
+        self._places.clear()
+        self._append(b"run", header)
+
+
+def file_key(path: str | os.PathLike[str], *more: Any) -> str:
+    """A key that changes when the file is edited or replaced, or when any of `more` changes."""
+    status = Path(path).stat()
+    identity = os.path.realpath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return _digest([identity, more])
+
+
+def run_of(detector: "Detector") -> dict[str, Any]:
+    """All about a detector that decides its results, for `Journal.open`. Add the queries and settings."""
+    checkpoint, entry = detector._model.checkpoint, detector.entry
+    settings = {item.name: getattr(entry, item.name) for item in fields(entry) if item.name != "family"}
+    plugin = sys.modules[checkpoint.model_class.__module__.partition(".")[0]]
+    folders = [Path(__file__).parent, *map(Path, getattr(plugin, "__path__", ()))]
+    sources = [
+        path for home in folders for kind in ("py", "toml", "txt", "json") for path in home.rglob(f"*.{kind}")
+    ]
+    libraries = []
+    for library in ("numpy", "pillow"):
+        with suppress(PackageNotFoundError):
+            libraries.append(version(library))
+    return {
+        "model": entry.name,
+        "weights or libraries": [checkpoint.cache_folder.name, libraries],
+        "zoo.toml settings": settings,
+        "device, runtime or precision": [
+            detector.device.partition(":")[0],
+            detector.runtime,
+            detector.precision,
+        ],
+        "version of the zoo": [file_digest(path) for path in sorted(sources)],
+    }
+
+
+def _digest(value: Any) -> str:
+    text = json.dumps(
+        value, default=lambda item: sorted(item) if isinstance(item, frozenset | set) else repr(item)
+    )
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _short(key: str) -> bytes:
+    return _digest(key).encode()
