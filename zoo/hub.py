@@ -1,6 +1,6 @@
 """Files from the Hugging Face Hub, kept in its usual cache. What is on disk is used without asking."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,9 +17,9 @@ _SMALL_FILE_SUFFIXES = (".json", ".txt")
 _TIMEOUT_SECONDS = 20
 
 
-def storage(repo: str) -> Path:
+def storage(repo: str, kind: str = "model") -> Path:
     """The repo's folder in the cache's documented layout. Asking the client would import all of it."""
-    return Path(constants.HF_HUB_CACHE) / f"models--{repo.replace('/', '--')}"
+    return Path(constants.HF_HUB_CACHE) / f"{kind}s--{repo.replace('/', '--')}"
 
 
 def remove(repo: str) -> None:
@@ -38,13 +38,13 @@ def first_present(folder: Path, names: Sequence[str]) -> Path | None:
     return next((folder / name for name in names if (folder / name).is_file()), None)
 
 
-def on_disk(repo: str, revision: str | None, needs: Needs) -> Path | None:
+def on_disk(repo: str, revision: str | None, needs: Needs, kind: str = "model") -> Path | None:
     """The folder of an earlier download, if it is whole."""
-    reference = storage(repo) / "refs" / (revision or "main")
+    reference = storage(repo, kind) / "refs" / (revision or "main")
     commit = reference.read_text().strip() if reference.is_file() else revision
     if not commit:
         return None
-    folder = storage(repo) / "snapshots" / commit
+    folder = storage(repo, kind) / "snapshots" / commit
     return folder if all(first_present(folder, names) for names in needs) else None
 
 
@@ -62,6 +62,22 @@ def download(repo: str, revision: str | None, needs: Needs, *, force: bool = Fal
         # Needed files come last, so that an interrupted download never looks whole.
         for name in [name for name in small if name not in needed] + needed:
             path = huggingface_hub.hf_hub_download(repo, name, revision=revision, force_download=force)
+    return Path(path).parents[name.count("/")]
+
+
+def download_dataset(repo: str, wanted: Callable[[str], bool]) -> Path:
+    """Fetch the wanted files of a data set's repo. Offline, an earlier download serves."""
+    try:
+        with _explaining(repo):
+            info = huggingface_hub.dataset_info(repo, timeout=_TIMEOUT_SECONDS)
+            if not (names := [file.rfilename for file in info.siblings or () if wanted(file.rfilename)]):
+                raise WeightsError(f"The Hub repo {repo} has none of the files that were expected.")
+            for name in names:
+                path = huggingface_hub.hf_hub_download(repo, name, repo_type="dataset")
+    except OfflineError:
+        if (folder := on_disk(repo, None, (), "dataset")) and folder.is_dir():
+            return folder
+        raise
     return Path(path).parents[name.count("/")]
 
 

@@ -7,20 +7,23 @@ import sys
 import time
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import fields
-from importlib.metadata import PackageNotFoundError, version
+from contextlib import ExitStack, contextmanager
+from dataclasses import fields, is_dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from zoo.cache import file_digest
 from zoo.errors import ZooError, brief
+from zoo.family import Ability
+from zoo.notes import note
 
 if TYPE_CHECKING:
     from zoo.detector import Detector
 
 _FORMAT = 1
 _SYNC_SECONDS = 2
+_SOURCES = (".py", ".toml", ".txt", ".json", ".tsv", ".csv", ".npz")
 
 
 class MixedRunError(ZooError):
@@ -33,28 +36,27 @@ class Journal:
     Each line carries a checksum, so what a kill or a power cut left half written is known and done again.
     """
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
+    def __init__(self, file: BinaryIO, header: Mapping[str, str]) -> None:
+        self._file, self._header = file, header
         self._places: dict[bytes, int] = {}
         self._synced = time.monotonic()
 
     @classmethod
     @contextmanager
-    def open(cls, path: Path, run: Mapping[str, Any], *, restart: bool = False) -> Iterator["Journal"]:
+    def open(
+        cls, path: Path, run: Mapping[str, Any], *, restart: bool = False, wait: bool = False
+    ) -> Iterator["Journal"]:
         """`run` has, by names that a user knows, all that decides the results apart from each one's key.
 
-        The journal of another run is refused, or with `restart`, emptied. One process at a time may use it.
+        The journal of another run is refused, or with `restart`, emptied.
+        One that another process is writing is refused, or with `wait`, waited for.
         """
-        from filelock import FileLock, Timeout
-
         header = {name: _digest(value) for name, value in {"format": _FORMAT, **run}.items()}
         with ExitStack() as stack:
             try:
                 path.parent.mkdir(parents=True, exist_ok=True)
-                stack.enter_context(FileLock(f"{path}.lock", timeout=0))
-                journal = cls(stack.enter_context(path.open("a+b")))
-            except Timeout as error:
-                raise ZooError(f"Another process is doing this same run, and writing {path}.") from error
+                stack.enter_context(_locked(path, wait))
+                journal = cls(stack.enter_context(path.open("a+b")), header)
             except OSError as error:
                 raise ZooError(f"Cannot save progress to {path}: {brief(error)}.") from error
             if (earlier := journal._load()) != header:
@@ -65,7 +67,7 @@ class Journal:
                     raise MixedRunError(
                         f"{path} holds results of another run, which differs in: {', '.join(changed)}."
                     )
-                journal._start(header)
+                journal.clear()
             yield journal
             os.fsync(journal._file.fileno())
 
@@ -79,10 +81,18 @@ class Journal:
         self._file.seek(self._places[_short(key)])
         return json.loads(self._file.readline().split(b" ", 2)[2])
 
+    def get(self, key: str) -> Any:
+        return self[key] if key in self else None  # noqa: SIM401
+
     def add(self, key: str, value: Any) -> None:
         """Once this returns, the value survives a kill. A later value for a key replaces an earlier one."""
         short = _short(key)
         self._places[short] = self._append(short, value)
+
+    def clear(self) -> None:
+        self._file.truncate(0)
+        self._places.clear()
+        self._append(b"run", self._header)
 
     def _append(self, key: bytes, value: Any) -> int:
         body = b"%s %s\n" % (key, json.dumps(value, separators=(",", ":")).encode())
@@ -115,10 +125,18 @@ class Journal:
         self._file.truncate(place)
         return header
 
-    def _start(self, header: Mapping[str, str]) -> None:
-        self._file.truncate(0)
-        self._places.clear()
-        self._append(b"run", header)
+
+def _locked(path: Path, wait: bool) -> Any:
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(f"{path}.lock")
+    try:
+        return lock.acquire(timeout=0)
+    except Timeout as error:
+        if not wait:
+            raise ZooError(f"Another process is doing this same run, and writing {path}.") from error
+    note("Waiting for another process that is doing this same run.")
+    return lock.acquire()
 
 
 def file_key(path: str | os.PathLike[str], *more: Any) -> str:
@@ -128,23 +146,28 @@ def file_key(path: str | os.PathLike[str], *more: Any) -> str:
     return _digest([identity, more])
 
 
-def run_of(detector: "Detector") -> dict[str, Any]:
+def run_of(detector: "Detector", *, masks: bool = False) -> dict[str, Any]:
     """All about a detector that decides its results, for `Journal.open`. Add the queries and settings."""
-    checkpoint, entry = detector._model.checkpoint, detector.entry
-    settings = {item.name: getattr(entry, item.name) for item in fields(entry) if item.name != "family"}
-    plugin = sys.modules[checkpoint.model_class.__module__.partition(".")[0]]
-    folders = [Path(__file__).parent, *map(Path, getattr(plugin, "__path__", ()))]
+    checkpoints = [detector._model.checkpoint]
+    if masks and Ability.MASKS not in detector.entry.abilities:
+        checkpoints.append(detector._mask_engine().model.checkpoint)
+    packages = ["zoo", *(one.model_class.__module__.partition(".")[0] for one in checkpoints)]
+    folders = [Path(folder) for name in packages for folder in getattr(sys.modules[name], "__path__", ())]
+    # The built-in catalogue is left out: the entries that matter are taken from it below.
     sources = [
-        path for home in folders for kind in ("py", "toml", "txt", "json") for path in home.rglob(f"*.{kind}")
+        path
+        for folder in folders
+        for path in folder.rglob("*")
+        if path.suffix in _SOURCES and path.name != "zoo.toml"
     ]
-    libraries = []
-    for library in ("numpy", "pillow"):
-        with suppress(PackageNotFoundError):
-            libraries.append(version(library))
     return {
-        "model": entry.name,
-        "weights or libraries": [checkpoint.cache_folder.name, libraries],
-        "zoo.toml settings": settings,
+        "model": detector.name,
+        "weights or libraries": [
+            [one.cache_folder.name for one in checkpoints],
+            version("numpy"),
+            version("pillow"),
+        ],
+        "zoo.toml settings": [one.entry for one in checkpoints],
         "device, runtime or precision": [
             detector.device.partition(":")[0],
             detector.runtime,
@@ -155,10 +178,16 @@ def run_of(detector: "Detector") -> dict[str, Any]:
 
 
 def _digest(value: Any) -> str:
-    text = json.dumps(
-        value, default=lambda item: sorted(item) if isinstance(item, frozenset | set) else repr(item)
-    )
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+    return hashlib.sha256(json.dumps(value, default=_plain).encode()).hexdigest()[:32]
+
+
+def _plain(value: Any) -> Any:
+    """The same in every process, which the order of a set is not."""
+    if isinstance(value, frozenset | set):
+        return sorted(value)
+    if is_dataclass(value):
+        return {item.name: getattr(value, item.name) for item in fields(value)}
+    return dict(value) if isinstance(value, Mapping) else repr(value)
 
 
 def _short(key: str) -> bytes:

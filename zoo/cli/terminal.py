@@ -5,9 +5,13 @@ import re
 import shutil
 import sys
 import textwrap
-from collections.abc import Collection, Iterator, Sequence
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from datetime import timedelta
+
+_LOG_SECONDS = 15
+_BAR_WIDTH = 20
 
 
 def printable(text: object) -> str:
@@ -53,15 +57,63 @@ def fields(pairs: Sequence[tuple[str, object]]) -> str:
 
 
 @contextmanager
-def progress(total: int) -> Iterator[Any]:
-    """Yield a function to call after each item. A bar shows when a terminal has no results to show."""
-    if total < 2 or not sys.stderr.isatty() or sys.stdout.isatty():
-        yield lambda: None
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+def progress(
+    total: int | None, done: int = 0, *, title: str = "", quiet_stdout: bool = False
+) -> Iterator[Callable[[], None]]:
+    """Yield a function to call after each image. `done` were finished by an earlier run.
 
-    columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task("", total=total)
-        yield lambda: bar.advance(task)
+    A terminal gets a bar. A log gets a line now and then, and so does a terminal that results scroll by on.
+    `quiet_stdout` says that no results are printed meanwhile.
+    """
+    meter = Meter(total, done, title)
+    several = total is None or total - done > 1
+    if several and sys.stderr.isatty() and (quiet_stdout or not sys.stdout.isatty()):
+        from rich.console import Console
+        from rich.live import Live
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+        from rich.text import Text
+
+        def bar() -> Table:
+            row = Table.grid(padding=(0, 2))
+            row.add_row(ProgressBar(total, meter.done, width=_BAR_WIDTH), Text(str(meter), no_wrap=True))
+            return row
+
+        with Live(console=Console(stderr=True), transient=True, redirect_stdout=False, get_renderable=bar):
+            yield meter.advance
+    else:
+        yield meter.advance_and_log
+
+
+class Meter:
+    """The rate and the time left. The first image is not timed, since the model warms up on it."""
+
+    def __init__(
+        self, total: int | None, done: int, title: str, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self.total, self.done, self._title, self._clock = total, done, title, clock
+        self._logged = self._first = self._last = clock()
+        self._timed = -1
+
+    def advance(self) -> None:
+        self._last = self._clock()
+        if self._timed < 0:
+            self._logged = self._first = self._last
+        self._timed += 1
+        self.done += 1
+
+    def advance_and_log(self) -> None:
+        """The lines come further apart as a run goes on, so that a day's log stays short."""
+        self.advance()
+        pause = max(_LOG_SECONDS, (self._last - self._first) / 20)
+        if self._last - self._logged >= pause and self.done != self.total:
+            self._logged = self._last
+            print(self, file=sys.stderr, flush=True)
+
+    def __str__(self) -> str:
+        text = f"{self.done:,}{'' if self.total is None else f' of {self.total:,}'} images"
+        if self._timed > 0 and (seconds := (self._last - self._first) / self._timed) > 0:
+            text += f", {1 / seconds:,.1f} a second" if seconds <= 1 else f", {seconds:.1f} s each"
+            if self.total is not None:
+                text += f", {timedelta(seconds=round(seconds * max(self.total - self.done, 0)))} left"
+        return f"{printable(self._title)}: {text}" if self._title else text
