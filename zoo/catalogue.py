@@ -62,6 +62,7 @@ class Catalogue:
         own = read_config(_own_config())
         self.default = own.default
         self.mirror = own.mirror
+        self.mask_provider = str(own.mask_provider)
         self._settings = own.models
         for plugin in self.plugins:
             self._add_plugin(plugin)
@@ -129,6 +130,7 @@ class Catalogue:
                 raise ConfigError(f"{config.path}: {gap}{hint}")
         self.default = config.default or self.default
         self.mirror = config.mirror
+        self.mask_provider = config.mask_provider or self.mask_provider
         for name in config.default:
             if name not in self._settings and not self.complaints:
                 hint = suggestion(name, self._settings)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo.errors import ConfigError, brief, suggestion
-from zoo.family import Ability
+from zoo.family import VOCABULARIES, Ability
 from zoo.folders import is_url
 
 FORMAT = 1
@@ -37,7 +37,8 @@ def _is_url(value: Any) -> bool:
 
 
 def has_one_vocabulary(abilities: Collection[str]) -> bool:
-    return (Ability.OPEN_VOCABULARY in abilities) != (Ability.FIXED_CLASSES in abilities)
+    """A model that only makes masks for given boxes needs none."""
+    return len(VOCABULARIES.intersection(abilities)) == 1 or set(abilities) == {Ability.BOX_MASKS}
 
 
 def _is_table_of(check: Callable[[Any], bool]) -> Callable[[Any], bool]:
@@ -78,6 +79,7 @@ _MODEL_KEYS: dict[str, _Rule] = {
 _TOP_KEYS: dict[str, _Rule] = {
     "format": (lambda value: value == FORMAT, f"{FORMAT}; a later format needs a newer ovd-zoo"),
     "default": (lambda value: _is_text(value) or (_is_texts(value) and bool(value)), "one or more names"),
+    "mask_provider": _TEXT,
     "mirror": (lambda value: _is_text(value) and "/" not in value, "the name of a Hub user or organisation"),
     "models": (_is_table_of(lambda value: isinstance(value, dict)), "made of [models.NAME] tables"),
 }
@@ -89,6 +91,7 @@ class Config:
     default: tuple[str, ...]
     models: dict[str, dict[str, Any]]
     mirror: str | None
+    mask_provider: str | None
 
 
 def read_config(path: Path) -> Config:
@@ -105,9 +108,8 @@ def read_config(path: Path) -> Config:
         if "path" in settings:
             settings["path"] = path.absolute().parent / Path(settings["path"]).expanduser()
     default = content.get("default", ())
-    return Config(
-        path, (default,) if isinstance(default, str) else tuple(default), models, content.get("mirror")
-    )
+    defaults = (default,) if isinstance(default, str) else tuple(default)
+    return Config(path, defaults, models, content.get("mirror"), content.get("mask_provider"))
 
 
 def check_settings(settings: Mapping[str, Any], where: str) -> None:

@@ -8,13 +8,14 @@ from typing import Annotated
 import typer
 
 import zoo
-from zoo.cli import ask, convert, demo, doctor, models, predict
+from zoo.cli import ask, convert, demo, doctor, models, predict, segment
 from zoo.cli.terminal import NoteHandler, print_error
 from zoo.errors import UsageError, ZooError, brief
 from zoo.notes import logger
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(predict.predict)
+app.command()(segment.segment)
 app.command()(ask.ask)
 app.command()(demo.demo)
 app.command("list")(models.list_models)

@@ -69,6 +69,7 @@ def info(model: options.ModelArgument, as_json: _Json = False) -> None:
         ("abilities", ", ".join(record["abilities"])),
         ("scoring", record["scoring"]),
         ("beware", absent),
+        ("scores", None if entry.family.gives_confidence else "none: it gives no confidence"),
         ("source", source),
         ("size", _size(record)),
         ("on disk", "yes" if record["downloaded"] else f"no; `zoo pull {entry.name}` downloads it"),
@@ -82,18 +83,25 @@ def info(model: options.ModelArgument, as_json: _Json = False) -> None:
 def pull(
     model: options.ModelArgument,
     force: Annotated[bool, typer.Option("--force", help="Download again what is already on disk.")] = False,
+    masks: Annotated[bool, typer.Option("--masks", help="Also the model that makes its masks.")] = False,
 ) -> None:
     """Download a model and prepare it for this machine. After that it needs no network."""
     from zoo.catalogue import Catalogue
-    from zoo.loading import load_checkpoint
-    from zoo.obtaining import obtain
+    from zoo.loading import load_checkpoint, provider_entry
+    from zoo.obtaining import is_on_disk, obtain
     from zoo.resolving import find_entry
     from zoo.runtimes.choice import Choice
 
-    checkpoint = obtain(find_entry(Catalogue(), model), force=force)
+    catalogue = Catalogue()
+    checkpoint = obtain(find_entry(catalogue, model), force=force)
     detector = load_checkpoint(checkpoint, Choice.of("auto", "auto", "auto"))
     note(f"{detector.name} is ready: {detector.device}, {detector.runtime}, {detector.precision}.")
     print(checkpoint.folder)
+    if detector.entry.abilities.isdisjoint({Ability.MASKS, Ability.BOX_MASKS}):
+        if masks:
+            pull(provider_entry(catalogue).name, force)
+        elif (provider := catalogue.entries.get(catalogue.mask_provider)) and not is_on_disk(provider):
+            note(f"Its masks come from {provider.name}, which --masks would download too.")
 
 
 def _record(entry: "Entry", catalogue: "Catalogue") -> dict[str, Any]:
