@@ -26,6 +26,8 @@ ABILITIES = {
     "Colours": {Ability.OPEN_VOCABULARY},
     "Primaries": {Ability.FIXED_CLASSES},
     "Talkative": {Ability.OPEN_VOCABULARY, Ability.CAPTIONS, Ability.MASKS, Ability.QUESTIONS},
+    "Mapmaker": {Ability.OPEN_VOCABULARY, Ability.MASKS, Ability.SEGMENTATION},
+    "Filler": {Ability.BOX_MASKS},
 }
 
 @hookimpl
@@ -72,11 +74,12 @@ def install_toys(site, more=""):
     weights = toy_weights(site / "weights")
     catalogue = "".join(
         f'[models.{name}]\nfamily = "{name}"\npath = "{weights}"\nthreshold = 0.9\nlicence = "CC0"\n'
-        for name in ("colours", "primaries", "talkative")
+        for name in ("colours", "primaries", "talkative", "mapmaker", "filler")
     )
     toys.install(site, "toy", _TOY_PLUGIN, catalogue + more)
     paths = [site, ROOT / "tests", *filter(None, [os.environ.get("PYTHONPATH")])]
-    return {"PYTHONPATH": os.pathsep.join(map(str, paths))}
+    (site / "zoo.toml").write_text('mask_provider = "filler"')
+    return {"PYTHONPATH": os.pathsep.join(map(str, paths)), "ZOO_CONFIG": site / "zoo.toml"}
 
 
 def free_port():

@@ -105,7 +105,7 @@ def test_a_batch_of_questions(detector):
 def test_a_missing_ability_names_the_models_that_have_it(tmp_path):
     detector = toys.load(Colours, tmp_path)
     for call, model in [
-        (lambda: detector.predict(painted(), "red", masks=True), "mdetr-r101-phrasecut"),
+        (lambda: detector.segment(painted(), "red", mode="semantic"), "openseed-t"),
         (lambda: detector.ground(painted(), "a cup"), "glip-t"),
         (lambda: detector.ask(painted(), "What?"), "mdetr-r101-gqa"),
     ]:

@@ -155,7 +155,30 @@ def on_cuda(*values):
     return pytest.param(*values, marks=pytest.mark.skipif(CUDA != "passed", reason=CUDA))
 
 
+class DropsAMask(toys.Filler):
+    def mask_boxes(self, features, text, boxes, phrases, size):
+        return lambda rows, original: [np.zeros(original[::-1], bool)]
+
+
+class KeepsItsImage(toys.Filler):
+    earlier = np.zeros((999, 999, 3))
+
+    def mask_boxes(self, features, text, boxes, phrases, size):
+        pixels, self.earlier = self.earlier, np.resize(features[0][0], (999, 999, 3))
+        return super().mask_boxes([[pixels]], text, boxes, phrases, size)
+
+
+class SwapsItsBoxes(toys.Filler):
+    def mask_boxes(self, features, text, boxes, phrases, size):
+        return super().mask_boxes(features, text, boxes[::-1], phrases, size)
+
+
 WRONG = [
+    (Colours, {"abilities": {Ability.OPEN_VOCABULARY, Ability.BOX_MASKS}}, "implement mask_boxes"),
+    (Talkative, {"abilities": {*Talkative.abilities, Ability.SEGMENTATION}}, "must be a MaskLogits"),
+    (toys.Mapmaker, {"abilities": toys.Mapmaker.abilities - {Ability.MASKS}}, "declare Ability.MASKS"),
+    (DropsAMask, {}, "one mask for each box"),
+    (KeepsItsImage, {}, "changed with another request"),
     (changed("Swapped", lambda b, s, _: (b[:, [1, 0, 3, 2]], s)), {}, "axes are swapped"),
     (changed("Normalised", lambda b, s, image: (b / (image.size * 2), s)), {}, "boxes are normalised"),
     (
@@ -210,9 +233,15 @@ def check_trained(tmp_path):
     )
 
 
-@pytest.mark.parametrize("model", [Colours, Primaries, Staged, Talkative])
+@pytest.mark.parametrize("model", [Colours, Primaries, Staged, Talkative, toys.Mapmaker])
 def test_a_right_plugin_passes(check_trained, model):
     assert check_trained(model)["location"] == "passed"
+
+
+def test_a_model_with_no_vocabulary_or_no_confidence_passes(check_trained):
+    outcomes = check_trained(toys.Filler)
+    assert (outcomes["masks"], outcomes["labels"]) == ("passed", "skipped: it finds nothing by itself")
+    assert check_trained(Talkative, gives_confidence=False, assumes_presence=True)["captions"] == "passed"
 
 
 @pytest.mark.parametrize(
@@ -221,6 +250,7 @@ def test_a_right_plugin_passes(check_trained, model):
         (changed("Mirrored", lambda b, s, _: (b[::-1], s)), {}, "axes swapped"),
         (changed("Reversed", lambda b, s, _: (b, s[:, ::-1])), {}, "score columns"),
         (changed("Eager", lambda b, s, _: (b, 0.9 + s / 10)), {}, "declare assumes_presence"),
+        (SwapsItsBoxes, {}, "outside the box that it was made for"),
         (Colours, {"assumes_presence": True}, "finds nothing when nothing is there"),
     ],
 )

@@ -109,6 +109,12 @@ def downloaded_record(page):
     return json.loads(download(page, "JSON").path().read_text())
 
 
+def assert_same_as_its_command(page, demo, image):
+    record = downloaded_record(page)
+    assert [record] == records(cli(*command(page)[1:], "--json", cwd=image.parent, **demo.env))
+    return record
+
+
 def test_example_threshold_new_query_and_downloads(page, owl):
     expect(page.locator("#model input")).to_have_value(
         "owlvit-b32 · open vocabulary · 613 MB · Apache-2.0 · downloaded"
@@ -239,22 +245,17 @@ def test_fixed_classes_need_no_queries(page, flag):
     page.get_by_role("button", name="Detect").click()
     expect(labels(page)).to_have_text(["red", "blue"])
     expect(page.locator("#card details")).to_contain_text("red, lime, blue")
-    expect(page.locator("#abilities")).to_be_hidden()
+    expect(page.get_by_label("Find things")).to_be_hidden()
 
 
 def test_masks_captions_and_questions_follow_the_abilities(page, demo, flag):
-    def assert_same_as_its_command():
-        record = downloaded_record(page)
-        assert [record] == records(cli(*command(page)[1:], "--json", cwd=flag.parent, **demo.env))
-        return record
-
-    expect(page.locator("#abilities")).to_be_hidden()
+    expect(page.get_by_label("Find things")).to_be_hidden()
     choose(page, "talkative")
     upload(page, flag)
     page.get_by_label("Masks", exact=True).check()
     search(page, "red")
     expect(labels(page)).to_have_text(["red"])
-    assert "mask" in assert_same_as_its_command()["detections"][0]
+    assert "mask" in assert_same_as_its_command(page, demo, flag)["detections"][0]
     with ZipFile(download(page, "crops").path()) as archive:
         cutout = Image.open(archive.open("001-red.png"))
         assert (cutout.mode, cutout.size) == ("RGBA", (100, 25))
@@ -263,17 +264,42 @@ def test_masks_captions_and_questions_follow_the_abilities(page, demo, flag):
     expect(page.locator("#text")).to_contain_text("Caption")
     search(page, "a red square, beside a blue square")
     expect(labels(page)).to_have_text([re.compile("red square"), re.compile("blue square")])
-    assert_same_as_its_command()
+    assert_same_as_its_command(page, demo, flag)
 
     page.get_by_label("Ask a question").check()
     expect(page.get_by_label("Masks", exact=True)).to_be_hidden()
     search(page, "What colour, if any, comes first?")
     expect(page.locator(".answer strong")).to_have_text("red")
-    assert assert_same_as_its_command()["answer"] == "red"
+    assert assert_same_as_its_command(page, demo, flag)["answer"] == "red"
 
     choose(page, "colours")
-    expect(page.locator("#abilities")).to_be_hidden()
+    expect(page.get_by_label("Find things")).to_be_hidden()
     expect(page.locator("#text")).to_contain_text("What to look for")
+
+
+def test_the_providers_masks_and_both_maps(page, demo, flag):
+    choose(page, "colours")
+    upload(page, flag)
+    page.get_by_label("Masks", exact=True).check()
+    search(page, "red")
+    expect(page.locator(".timing")).to_contain_text("masks by filler")
+    assert assert_same_as_its_command(page, demo, flag)["mask_model"] == "filler"
+
+    choose(page, "mapmaker")
+    page.get_by_label("Things and stuff").check()
+    page.locator("#stuff textarea").fill("white")
+    search(page, "red, blue")
+    expect(labels(page)).to_have_text(["red", "white", "blue"])
+    assert assert_same_as_its_command(page, demo, flag)["mode"] == "panoptic"
+    with ZipFile(download(page, "label map").path()) as archive:
+        assert Image.open(archive.open("flag-map.png")).getpixel((399, 199)) == 3
+        assert json.loads(archive.read("flag-map.legend.json"))["segments"][2]["label"] == "blue"
+
+    page.get_by_label("Label every pixel").check()
+    expect(page.locator("#stuff")).to_be_hidden()
+    search(page, "red, white")
+    expect(labels(page)).to_have_count(2)
+    assert assert_same_as_its_command(page, demo, flag)["mode"] == "semantic"
 
 
 def test_paste_and_webcam(page, flag):

@@ -11,7 +11,7 @@ from PIL import Image, ImageColor
 from zoo.catalogue import Catalogue
 from zoo.loading import load_checkpoint
 from zoo.obtaining import obtain
-from zoo.plugin import Ability, Answer, Candidates, Family, Model, Scoring, hookimpl
+from zoo.plugin import Ability, Answer, Candidates, Family, MaskLogits, Model, Scoring, hookimpl
 from zoo.registry import discover
 from zoo.runtimes.choice import Choice
 
@@ -64,6 +64,34 @@ class Talkative(Colours):
         scores = self.match(features, names, [size])[0].scores[0]
         best = names[scores.argmax()]
         return Answer(best, scores.max(), self.match(features, [best], [size])[0])
+
+
+class Mapmaker(Colours):
+    """A cell's mask is the cell."""
+
+    abilities = frozenset({Ability.OPEN_VOCABULARY, Ability.MASKS, Ability.SEGMENTATION})
+    logits = np.kron(np.eye(_GRID**2).reshape(-1, _GRID, _GRID), np.ones((25, 25))) * 20 - 10
+
+    def detect(self, image, phrases):
+        return replace(super().detect(image, phrases), masks=MaskLogits(lambda rows: self.logits[rows]))
+
+
+class Filler(Model):
+    """It finds nothing. A box's mask is what has the colour of its centre, within the box."""
+
+    abilities = frozenset({Ability.BOX_MASKS})
+
+    def mask_boxes(self, features, text, boxes, phrases, size):
+        pixels = features[0][0]
+
+        def fill(rows, original):
+            for x0, y0, x1, y1 in boxes[rows].round().astype(int):
+                mask, patch = np.zeros(size[::-1], bool), pixels[y0:y1, x0:x1]
+                if patch.size:
+                    mask[y0:y1, x0:x1] = (patch == patch[len(patch) // 2, patch.shape[1] // 2]).all(axis=2)
+                yield np.asarray(Image.fromarray(mask).resize(original))
+
+        return fill
 
 
 def painted(size=(400, 200), **cells):

@@ -77,6 +77,11 @@ def segment_labels(
     return things + stuff, stuff, Mode(mode)
 
 
+def needs_provider(entry: Entry) -> bool:
+    """Whether its masks come from another model."""
+    return entry.abilities.isdisjoint({Ability.MASKS, Ability.BOX_MASKS})
+
+
 def require_vocabulary(entry: Entry) -> None:
     if not entry.abilities & VOCABULARIES:
         raise UsageError(

@@ -7,12 +7,21 @@ from typing import Any
 import gradio as gr
 
 from zoo.errors import ZooError
+from zoo.request import needs_provider
 from zoo_demo import views
-from zoo_demo.downloads import DOWNLOADS
+from zoo_demo.downloads import DOWNLOADS, LABEL_MAP
 from zoo_demo.form import EVENT, Form, at_once, wording
 from zoo_demo.results import Search
 from zoo_demo.service import MODEL_QUEUE, Service, explain
-from zoo_demo.tasks import gives_masks, has_only_classes, read_text, task_for, tasks_of
+from zoo_demo.tasks import (
+    Task,
+    has_only_classes,
+    masks_are_optional,
+    read_text,
+    task_for,
+    tasks_of,
+    within_limits,
+)
 
 _START = views.hint("Add an image, say what to look for and press Detect. Or try an example.")
 _SAVE = """file => file && Object.assign(
@@ -36,12 +45,13 @@ class DetectTab:
                 step=0.01,
                 label="Threshold",
                 buttons=[],
+                interactive=entry.family.gives_confidence,
                 min_width=220,
                 elem_id="threshold",
             )
         self._card = gr.HTML(views.model_card(self._shelf, entry), elem_id="card")
-        with gr.Row(visible=False, elem_id="abilities") as self._abilities:
-            self.task = gr.Radio(container=False, label="Task", scale=3, interactive=True)
+        with gr.Row(elem_id="abilities"):
+            self.task = gr.Radio(container=False, label="Task", scale=3, interactive=True, visible=False)
             self._masks = gr.Checkbox(label="Masks", container=False, scale=0, min_width=110)
         self._view = gr.HTML(_START, elem_id="result")
         with gr.Column(visible=False) as self._takeaways:
@@ -59,18 +69,21 @@ class DetectTab:
 
     def connect(self, page: gr.Blocks) -> None:
         form, shown = self._form, [self._view, self._takeaways, self._command]
-        controls = [self._card, self._abilities, self.task, self._masks, form.text]
+        controls = [self._card, self.task, self._masks, form.text, form.stuff]
         choice = [self.model, self.task]
 
         page.load(self._controls, choice, controls, **EVENT)
         page.load(self._refresh, self.model, [self.model, self._card], **EVENT)
         page.unload(self._forget)
-        self.task.input(self._controls, choice, controls, **EVENT)
+        self.task.input(self._switch, choice, [*controls, self._threshold], **EVENT)
         self.model.change(self._switch, choice, [*controls, self._threshold], **EVENT)
         cleared = at_once(*self._instead(_START).values())
         gr.on([self.model.change, *form.image_changes], None, None, shown, js=cleared)
 
-        inputs, now = [form.image, form.text, *choice, self._masks], [self._threshold, form.image, self.model]
+        inputs, now = (
+            [form.image, form.text, form.stuff, *choice, self._masks],
+            [self._threshold, form.image, self.model],
+        )
         form.detect.click(None, None, shown, js=at_once(*self._instead(views.queued()).values()))
         searched = form.detect.click(
             self._search, inputs, shown, trigger_mode="always_last", **EVENT, **MODEL_QUEUE
@@ -78,6 +91,7 @@ class DetectTab:
         # Drawn in a step of its own, because the controls may have changed meanwhile.
         drawn = searched.then(self._draw, now, shown, **EVENT)
         drawn.then(self._refresh, self.model, [self.model, self._card], **EVENT)
+        searched.then(self._offer_map, None, self._downloads[LABEL_MAP], **EVENT)
         self._threshold.change(self._redraw, [*now, self._command], shown, **EVENT)
         for kind, button in self._downloads.items():
 
@@ -89,6 +103,13 @@ class DetectTab:
     def text_wording(self, name: object, wanted: object) -> dict[str, Any]:
         entry = self._shelf.entry(name)
         return wording(task_for(entry, wanted), classes=has_only_classes(entry))
+
+    def stuff_box(self, name: object, wanted: object) -> Any:
+        return gr.update(visible=task_for(self._shelf.entry(name), wanted) == Task.PANOPTIC)
+
+    def _offer_map(self, request: gr.Request) -> Any:
+        result = self._service.kept(request.session_hash)
+        return gr.update(visible=result is not None and result.found.masks is not None)
 
     def _choices(self) -> list[tuple[str, str]]:
         return views.model_choices(self._shelf, self._shelf.entries.values())
@@ -102,14 +123,16 @@ class DetectTab:
         tasks, task = tasks_of(entry), task_for(entry, wanted)
         return {
             self._card: views.model_card(self._shelf, entry),
-            self._abilities: gr.update(visible=len(tasks) > 1 or gives_masks(entry, task)),
             self.task: gr.update(choices=list(map(str, tasks)), value=str(task), visible=len(tasks) > 1),
-            self._masks: gr.update(visible=gives_masks(entry, task)),
+            self._masks: gr.update(visible=masks_are_optional(task)),
+            self._form.stuff: self.stuff_box(name, wanted),
             self._form.text: gr.update(**self.text_wording(name, wanted)),
         }
 
     def _switch(self, name: object, wanted: object) -> Updates:
-        threshold = self._service.threshold(self._shelf.entry(name))
+        entry = self._shelf.entry(name)
+        value = self._service.threshold(entry, task_for(entry, wanted))
+        threshold = gr.update(value=value, interactive=entry.family.gives_confidence)
         return self._controls(name, wanted) | {self._threshold: threshold}
 
     def _forget(self, request: gr.Request) -> None:
@@ -119,7 +142,14 @@ class DetectTab:
         return {self._view: html, self._takeaways: gr.update(visible=False), self._command: ""}
 
     def _search(
-        self, image: object, text: object, name: object, wanted: object, masks: object, request: gr.Request
+        self,
+        image: object,
+        text: object,
+        stuff: object,
+        name: object,
+        wanted: object,
+        masks: object,
+        request: gr.Request,
     ) -> Iterator[Updates]:
         self._forget(request)
         try:
@@ -127,12 +157,22 @@ class DetectTab:
             task = task_for(entry, wanted)
             upload = self._service.files.upload(image)
             search = Search(
-                upload, entry, read_text(text, task), task, bool(masks) and gives_masks(entry, task)
+                upload,
+                entry,
+                read_text(text, task),
+                task,
+                bool(masks) and masks_are_optional(task),
+                read_text(stuff, task) if task == Task.PANOPTIC else (),
             )
+            within_limits(search.texts + search.stuff)
             self._service.check(search)
             loading = self._shelf.fetch(entry)
             yield from map(self._instead, views.until_loaded(loading))
             detector = loading.detector.result()
+            if search.masks and needs_provider(entry):
+                loading = self._shelf.fetch(self._shelf.provider_entry())
+                yield from map(self._instead, views.until_loaded(loading))
+                loading.detector.result()
             yield self._instead(views.busy(f"Running {entry.name}"))
             self._service.keep(request.session_hash, self._service.run(search, detector))
         except Exception as error:

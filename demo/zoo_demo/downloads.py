@@ -7,6 +7,7 @@ from pathlib import Path
 from zipfile import ZipFile
 
 from zoo.detections import Detections
+from zoo.label_maps import legend_path
 from zoo.sources import Source
 from zoo_demo.results import cut_out
 
@@ -26,9 +27,19 @@ def _write_crops(found: Detections, path: Path) -> None:
                 cut_out(found[row : row + 1]).save(file, kind, quality=95, compress_level=3)
 
 
+def _write_label_map(found: Detections, path: Path) -> None:
+    found.save_label_map(image := path.with_suffix(".png"))
+    with ZipFile(path, "w") as archive:
+        for part in (image, legend_path(image)):
+            archive.write(part, part.name)
+            part.unlink()
+
+
+LABEL_MAP = "Label map"
 DOWNLOADS: dict[str, tuple[str, Callable[[Detections, Path], None]]] = {
     "Picture": ("-found.jpg", Detections.save),
     "JSON": (".json", _write_json),
     "Crops": ("-crops.zip", _write_crops),
+    LABEL_MAP: ("-map.zip", _write_label_map),
 }
 """For each button, how the file's name ends and what writes it."""

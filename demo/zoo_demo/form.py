@@ -26,6 +26,8 @@ _SHOW_THE_RESULTS = """() => {
 }"""
 _WORDING = {
     Task.FIND: ("What to look for", "red car, bicycle, person", "Separate phrases with commas."),
+    Task.SEMANTIC: ("Labels", "car, person, road, sky", "Every pixel gets one. Separate them with commas."),
+    Task.PANOPTIC: ("Things", "car, person", "Each one gets its own segment. Separate them with commas."),
     Task.GROUND: ("Caption", "a dog chasing a red ball", "Each phrase of the sentence gets its boxes."),
     Task.ASK: ("Question", "What colour is the car?", "The boxes show what the answer rests on."),
 }
@@ -34,6 +36,7 @@ _SENTENCES = {
     samples.COFFEE: {Task.GROUND: "a cup and a spoon on a saucer", Task.ASK: "What is on the saucer?"},
     samples.ASTRONAUT: {Task.GROUND: "a person beside a flag", Task.ASK: "What colour is the suit?"},
 }
+_STUFF = {samples.COFFEE: "table", samples.ASTRONAUT: "wall"}
 
 
 def wording(task: Task, *, classes: bool = False) -> dict[str, Any]:
@@ -61,6 +64,14 @@ class Form:
         self.text = gr.Textbox(
             **wording(task_for(entry, None), classes=has_only_classes(entry)), max_lines=5, elem_id="text"
         )
+        self.stuff = gr.Textbox(
+            label="Stuff",
+            placeholder="road, sky",
+            info="What cannot be counted. Each label gets one segment.",
+            max_lines=5,
+            visible=False,
+            elem_id="stuff",
+        )
         self.detect = gr.Button("Detect", variant="primary", elem_classes="run")
         self.compare = gr.Button("Compare", variant="primary", elem_classes="run", visible=False)
         self._photos = {photo: service.files.example(photo) for photo in samples.QUERIES}
@@ -75,18 +86,24 @@ class Form:
             self.image.clear,
             *(button.click for button in self._examples.values()),
         ]
-        self.text.submit(None, js=_RUN_THE_OPEN_TAB)
+        gr.on([self.text.submit, self.stuff.submit], None, js=_RUN_THE_OPEN_TAB)
         gr.on([self.detect.click, self.compare.click], None, js=_SHOW_THE_RESULTS)
         self.image.upload(self._make_visible, self.image, self.image, **EVENT)
 
     def connect_examples(self, model: gr.Dropdown, task: gr.Radio, comparing: gr.Checkbox) -> None:
         for photo, button in self._examples.items():
 
-            def fill(name: object, wanted: object, both: object, photo: Path = photo) -> tuple[str, str]:
+            def fill(name: object, wanted: object, both: object, photo: Path = photo) -> tuple[str, ...]:
                 entry = self._service.shelf.entry(name)
-                return str(self._photos[photo]), _example_text(photo, None if both else entry, wanted)
+                return (
+                    str(self._photos[photo]),
+                    _example_text(photo, None if both else entry, wanted),
+                    _STUFF[photo],
+                )
 
-            filled = button.click(fill, [model, task, comparing], [self.image, self.text], **EVENT)
+            filled = button.click(
+                fill, [model, task, comparing], [self.image, self.text, self.stuff], **EVENT
+            )
             filled.success(None, js=_RUN_THE_OPEN_TAB)
 
     def _make_visible(self, image: object) -> Any:
@@ -100,6 +117,8 @@ class Form:
 
 
 def _example_text(photo: Path, entry: Entry | None, wanted: object) -> str:
-    if entry and (task := task_for(entry, wanted)) != Task.FIND:
+    task = task_for(entry, wanted) if entry else Task.FIND
+    if task in _SENTENCES[photo]:
         return _SENTENCES[photo][task]
-    return "" if entry and has_only_classes(entry) else ", ".join(samples.QUERIES[photo])
+    labels = [*samples.QUERIES[photo], *[_STUFF[photo]] * (task == Task.SEMANTIC)]
+    return "" if entry and has_only_classes(entry) else ", ".join(labels)

@@ -53,6 +53,8 @@ def build(service: Service) -> gr.Blocks:
             **EVENT,
         )
         compare_tab.select(lambda: turn_to(compare_tab, wording(Task.FIND)), None, shared, **EVENT)
+        detect_tab.select(detect.stuff_box, [detect.model, detect.task], form.stuff, **EVENT)
+        compare_tab.select(lambda: gr.update(visible=False), None, form.stuff, **EVENT)
         compare_tab.select(compare.refresh, None, compare.models, **EVENT)
         _add_api(service)
     return page.queue(max_size=limits.WAITING_REQUESTS, default_concurrency_limit=4, api_open=False)

@@ -12,10 +12,11 @@ from PIL import Image
 from zoo.catalogue import Entry
 from zoo.detections import Detections
 from zoo.masks import Masks
+from zoo.request import default_threshold
 from zoo.sources import Source
 from zoo_demo import limits
 from zoo_demo.files import Upload
-from zoo_demo.tasks import Task
+from zoo_demo.tasks import MODES, Task
 
 _SHOWN_SIDE = 1200
 _CROP_SIDE = 160
@@ -29,6 +30,7 @@ class Search:
     """The queries, or else the one caption or question."""
     task: Task = Task.FIND
     masks: bool = False
+    stuff: tuple[str, ...] = ()
     left_out: tuple[str, ...] = ()
     """In a comparison, the queries that this model has no class for."""
 
@@ -66,7 +68,9 @@ class Result:
         arguments, options = [search.upload.name, *search.texts], ["-m", search.entry.name, *options]
         if search.task == Task.GROUND:
             options = ["--caption", arguments.pop(), *options]
-        if threshold != search.entry.threshold and not np.isnan(self.found.scores).any():
+        if mode := MODES.get(search.task):
+            options = [*(f"--stuff={label}" for label in search.stuff), "--mode", mode, *options]
+        if threshold != default_threshold(search.entry, False, mode) and search.entry.family.gives_confidence:
             options += ["--threshold", f"{threshold:g}"]
         if self.is_cut_short(threshold):
             options += ["--top", str(search.top)]
@@ -74,7 +78,9 @@ class Result:
             options += ["--masks"]
         dashed = any(argument.startswith("-") for argument in arguments)
         words = [*options, "--", *arguments] if dashed else [*arguments, *options]
-        return shlex.join(["zoo", "ask" if search.task == Task.ASK else "predict", *words])
+        return shlex.join(
+            ["zoo", "segment" if mode else "ask" if search.task == Task.ASK else "predict", *words]
+        )
 
 
 def data_url(image: Image.Image) -> str:

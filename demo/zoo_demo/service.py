@@ -15,12 +15,12 @@ from zoo.detector import Detector
 from zoo.errors import QueryError, WeightsError, ZooError, brief
 from zoo.family import Ability
 from zoo.notes import logger
-from zoo.request import Settings
+from zoo.request import Settings, default_threshold, segment_labels
 from zoo_demo import limits
 from zoo_demo.files import Files
 from zoo_demo.results import Result, Search
 from zoo_demo.shelf import Shelf
-from zoo_demo.tasks import Task
+from zoo_demo.tasks import MODES, Task
 
 # The model runs one request at a time. The others meanwhile decode, draw, or wait for a download.
 MODEL_QUEUE: dict[str, Any] = {"concurrency_id": "models", "concurrency_limit": 4}
@@ -38,8 +38,8 @@ class Service:
             getsizeof=lambda result: result.bytes,
         )
 
-    def threshold(self, entry: Entry) -> float:
-        return 0 if self.raw else entry.threshold
+    def threshold(self, entry: Entry, task: Task = Task.FIND) -> float:
+        return default_threshold(entry, self.raw, MODES.get(task))
 
     def options(self, entry: Entry) -> list[str]:
         """Those of `zoo demo` that another command needs in order to give the same answers."""
@@ -58,8 +58,9 @@ class Service:
 
     def check(self, search: Search) -> None:
         """Refuse now what would otherwise fail after a long download."""
-        if not search.texts and Ability.FIXED_CLASSES not in search.entry.abilities:
+        if not (search.texts or search.stuff) and Ability.FIXED_CLASSES not in search.entry.abilities:
             raise QueryError("Type what to look for, such as: red car, bicycle")
+        segment_labels(search.texts, search.stuff, None)
         search.upload.read()
 
     def run(self, search: Search, detector: Detector, *, afresh: bool = False) -> Result:
@@ -72,6 +73,10 @@ class Service:
                 found = detector.ask(image, search.texts[0], **settings)
             elif search.task == Task.GROUND:
                 found = detector.ground(image, search.texts[0], **settings)
+            elif search.task in MODES:
+                found = detector.segment(
+                    image, search.texts, stuff=search.stuff, mode=MODES[search.task], **settings
+                )
             elif afresh:
                 known = [query for query in search.texts if query not in search.left_out]
                 [found] = detector.predict_many([image], known, **settings)

@@ -9,12 +9,14 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache, partial
 
+from zoo.box_masks import Provider
 from zoo.catalogue import Catalogue, Entry
 from zoo.checkpoint import Checkpoint
 from zoo.detector import Detector
 from zoo.errors import UsageError, suggestion
-from zoo.loading import load_checkpoint
+from zoo.loading import load_checkpoint, provider_entry
 from zoo.notes import logger
 from zoo.obtaining import download_folder, is_on_disk, obtain
 from zoo.runtimes.choice import Choice
@@ -51,6 +53,11 @@ class Shelf:
         self.first, self.choice, self._budget = first, choice, budget
         offered = {name: entry for name, entry in catalogue.entries.items() if tasks_of(entry)}
         self.entries = offered | {first.entry.name: first.entry}
+        self.provider_entry = cache(partial(provider_entry, catalogue))
+        # It takes a place on the shelf like any other, so all the models share it.
+        self._provider = Provider(
+            self.provider_entry, lambda: self.fetch(self.provider_entry()).detector.result()
+        )
         self._loaded: OrderedDict[str, tuple[Detector, int]] = OrderedDict()
         self._loading: dict[str, Loading] = {}
         self._lock = threading.Lock()
@@ -106,7 +113,7 @@ class Shelf:
         cost = checkpoint.weights.stat().st_size * _MEMORY_PER_WEIGHT_BYTE
         with self._one_at_a_time:
             self._make_room(cost)
-            detector = load_checkpoint(checkpoint, self.choice)
+            detector = load_checkpoint(checkpoint, self.choice, self._provider)
             with self._lock:
                 self._loaded[entry.name] = detector, cost
         return detector

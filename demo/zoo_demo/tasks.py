@@ -6,19 +6,24 @@ from enum import StrEnum
 
 from zoo.catalogue import Entry
 from zoo.errors import QueryError
-from zoo.family import Ability
+from zoo.family import VOCABULARIES, Ability, Mode
 from zoo.query.reading import distinct
 from zoo_demo import limits
 
 
 class Task(StrEnum):
     FIND = "Find things"
+    SEMANTIC = "Label every pixel"
+    PANOPTIC = "Things and stuff"
     GROUND = "Ground a caption"
     ASK = "Ask a question"
 
 
+MODES = {Task.SEMANTIC: Mode.SEMANTIC, Task.PANOPTIC: Mode.PANOPTIC}
 _NEEDS = {
-    Task.FIND: {Ability.OPEN_VOCABULARY, Ability.FIXED_CLASSES},
+    Task.FIND: set(VOCABULARIES),
+    Task.SEMANTIC: {Ability.SEGMENTATION},
+    Task.PANOPTIC: {Ability.SEGMENTATION},
     Task.GROUND: {Ability.CAPTIONS},
     Task.ASK: {Ability.QUESTIONS},
 }
@@ -34,8 +39,9 @@ def task_for(entry: Entry, wanted: object) -> Task:
     return next((task for task in offered if task == wanted), offered[0])
 
 
-def gives_masks(entry: Entry, task: Task) -> bool:
-    return Ability.MASKS in entry.abilities and task != Task.ASK
+def masks_are_optional(task: Task) -> bool:
+    """Any model can have them, from the provider."""
+    return task in (Task.FIND, Task.GROUND)
 
 
 def has_only_classes(entry: Entry) -> bool:
@@ -45,7 +51,7 @@ def has_only_classes(entry: Entry) -> bool:
 def read_text(text: object, task: Task) -> tuple[str, ...]:
     """Queries are parted by commas or lines, except within double quotes. A sentence is taken whole."""
     typed = str(text or "").strip()
-    if task != Task.FIND:
+    if task in (Task.GROUND, Task.ASK):
         if not typed:
             raise QueryError(f"Type a {'question' if task == Task.ASK else 'caption'} first.")
         return within_limits([typed])

@@ -7,7 +7,7 @@ from html import escape
 
 from zoo.catalogue import Entry
 from zoo.detections import Detections
-from zoo.drawing import label_colours
+from zoo.drawing import label_colours, score_text
 from zoo_demo import limits
 from zoo_demo.results import Result, data_url
 from zoo_demo.shelf import Loading, Shelf
@@ -60,6 +60,8 @@ def model_card(shelf: Shelf, entry: Entry) -> str:
     about = [entry.description] if entry.description else []
     if entry.assumes_presence:
         about.append("It points at something even when the thing is absent.")
+    if not entry.family.gives_confidence:
+        about.append("It gives no confidence.")
     card = f'<div class="chips">{"".join(chips)}<span class="quiet">{escape(" ".join(about))}</span></div>'
     if (detector := shelf.loaded().get(entry.name)) and detector.classes:
         card += f"""<details class="quiet"><summary>Its {len(detector.classes):,} classes</summary>
@@ -101,10 +103,6 @@ def _chip(text: str, kind: str = "") -> str:
     return f'<span class="chip {kind}">{escape(text)}</span>'
 
 
-def _score(score: float) -> str:
-    return "" if math.isnan(score) else f"{score:.2f}"
-
-
 def _picture(result: Result, threshold: float) -> str:
     return f"""<label class="zoom"><input type="checkbox" aria-label="Enlarge the picture">
         <img class="picture" src="{data_url(result.draw(threshold))}" alt="What was found"></label>"""
@@ -113,15 +111,16 @@ def _picture(result: Result, threshold: float) -> str:
 def _answer(found: Detections) -> str:
     if found.answer is None:
         return ""
-    score = "" if found.answer_score is None else _score(found.answer_score)
+    score = "" if found.answer_score is None else score_text(found.answer_score)
     return f'<p class="answer">Answer: <strong>{escape(found.answer)}</strong> <span>{score}</span></p>'
 
 
 def _timing(result: Result) -> str:
     found, seconds = result.found, result.seconds
     taken = f"{seconds:.2f} s" if seconds >= 0.1 else f"{math.ceil(seconds * 1000)} ms"
+    masks = f" · masks by {escape(found.mask_model)}" if found.mask_model else ""
     return f"""<p class="quiet timing"><strong>{taken}</strong> on {escape(result.ran_on)}
-        · {found.width} &times; {found.height}</p>"""
+        · {found.width} &times; {found.height}{masks}</p>"""
 
 
 def _counts(result: Result, threshold: float) -> str:
@@ -148,7 +147,7 @@ def _table(result: Result, found: Detections) -> str:
     rows = "".join(
         f'<tr><td><img src="{crop}" alt=""></td><td><span class="label">{escape(label)}</span>'
         f'<span class="quiet">{", ".join(str(round(side)) for side in box)}</span></td>'
-        f"<td>{_score(score)}</td></tr>"
+        f"<td>{score_text(score)}</td></tr>"
         for (label, score, box), crop in zip(found, result.thumbnails, strict=False)
     )
     return f"""<div class="rows" tabindex="0"><table>

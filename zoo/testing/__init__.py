@@ -10,7 +10,7 @@ from pathlib import Path
 from zoo.catalogue import Catalogue
 from zoo.errors import PluginError
 from zoo.resolving import resolve
-from zoo.testing import boxes, declarations, devices, extras, state
+from zoo.testing import boxes, declarations, devices, extras, masks, state
 from zoo.testing.subject import Check, ConformanceError, Example, NotApplicable, Subject
 
 __all__ = ["ConformanceError", "Example", "check"]
@@ -28,11 +28,12 @@ _CHECKS: dict[str, Check] = {
     "scoring": declarations.scoring,
     "presence": declarations.presence,
     "captions": extras.captions,
-    "masks": extras.masks,
+    "masks": masks.declared,
     "questions": extras.questions,
     "runtimes": devices.runtimes,
     "cuda": devices.fake_cuda,
 }
+_WITHOUT_VOCABULARY = ("masks", "runtimes", "cuda")
 
 
 def check(
@@ -56,6 +57,8 @@ def check(
     failures: dict[str, str] = {}
     for name, run in _CHECKS.items():
         try:
+            if not subject.finds and name not in _WITHOUT_VOCABULARY:
+                raise NotApplicable("it finds nothing by itself")
             run(subject)
             outcomes[name] = "passed"
         except NotApplicable as reason:

@@ -19,6 +19,7 @@ from torch._subclasses.fake_tensor import (
 from zoo.checkpoint import Checkpoint
 from zoo.engine import Engine
 from zoo.errors import brief
+from zoo.family import Ability
 from zoo.runtimes.base import BuildStages, Module, RunStage, Stage
 from zoo.runtimes.pytorch import TorchRuntime
 from zoo.sources import Source
@@ -31,6 +32,7 @@ from zoo.testing.subject import (
     photo,
     require,
     same,
+    same_masks,
 )
 
 _SYNCS = (DataDependentOutputException, DynamicOutputShapeException)
@@ -45,7 +47,13 @@ def runtimes(subject: Subject) -> None:
     from zoo.runtimes.converted import OpenVinoRuntime
 
     converted = subject.load(OpenVinoRuntime("cpu", "float32"))
-    for count, size in enumerate(SHAPES, start=1):
+    if subject.can(Ability.BOX_MASKS):
+        image = photo(SHAPES[1])
+        require(
+            same_masks(subject.mask(image), subject.mask(image, converted)),
+            "OpenVINO and PyTorch give different masks for the same boxes.",
+        )
+    for count, size in enumerate(SHAPES if subject.finds else (), start=1):
         case = f"a {size[0]} x {size[1]} image with {count} phrases"
         advice = (
             "Give the stage examples that differ on every axis that can vary, and do not branch on sizes."
@@ -63,11 +71,16 @@ def fake_cuda(subject: Subject) -> None:
     if not torch.backends.cuda.is_built():
         raise NotApplicable("this PyTorch was built without CUDA")
     if not subject.staged:
+        if not subject.finds:
+            raise NotApplicable("it has neither stages nor detect()")
         _detect_on_fake_cuda(subject)
         return
     engine = Engine(subject.load(_ShadowedRuntime("cpu", "float32")))
     engine.batch_size = 2
-    engine.run([engine.load(Source.of(photo(SHAPES[0])), raw=True)] * 2, [subject.phrases()])
+    if subject.can(Ability.BOX_MASKS):
+        subject.mask(photo(SHAPES[0]), engine.model)
+    if subject.finds:
+        engine.run([engine.load(Source.of(photo(SHAPES[0])), raw=True)] * 2, [subject.phrases()])
 
 
 def _detect_on_fake_cuda(subject: Subject) -> None:

@@ -11,8 +11,10 @@ from PIL import Image
 from zoo import samples
 from zoo.candidates import Candidates
 from zoo.checkpoint import Checkpoint
+from zoo.detector import Detector
 from zoo.engine import Engine
-from zoo.family import Ability, Scoring
+from zoo.family import VOCABULARIES, Ability, Scoring
+from zoo.masks import Masks
 from zoo.model import Model, Size, StagedModel
 from zoo.runtimes.base import Runtime
 from zoo.runtimes.pytorch import TorchRuntime
@@ -21,6 +23,7 @@ from zoo.sources import Source
 SHAPES: tuple[Size, ...] = ((600, 250), (230, 500), (333, 333))
 PHRASES = ("cup", "red saucer", "a small silver spoon on the table")
 
+_BOX_FRACTIONS = ((0.29, 0.04, 0.69, 0.74), (0.12, 0.18, 0.8, 0.97))
 _SCORE_TOLERANCE = 1e-3
 _BOX_TOLERANCE = 0.5
 # Rounding may swap near-equal proposals at the edge of a top-k selection.
@@ -61,7 +64,14 @@ class Subject:
 
     @property
     def fixed(self) -> bool:
-        return Ability.FIXED_CLASSES in self.checkpoint.entry.abilities
+        return self.can(Ability.FIXED_CLASSES)
+
+    @property
+    def finds(self) -> bool:
+        return any(map(self.can, VOCABULARIES))
+
+    def can(self, ability: Ability) -> bool:
+        return ability in self.checkpoint.entry.abilities
 
     def load(self, runtime: Runtime | None = None) -> Model:
         return self.checkpoint.model_class(self.checkpoint, runtime or TorchRuntime("cpu", "float32"))
@@ -80,6 +90,13 @@ class Subject:
         engine = Engine(model or self.model)
         return engine.run([engine.load(Source.of(image), raw=True)], [self.phrases(wanted)])[0][0]
 
+    def mask(self, image: Image.Image, model: Model | None = None) -> Masks:
+        """The masks of two boxes, with nothing remembered by the core."""
+        boxes = np.multiply(_BOX_FRACTIONS, image.size * 2)
+        masks = Detector(model or self.model).mask(image, boxes, PHRASES[:2], raw=True).masks
+        assert masks is not None
+        return masks
+
 
 Check = Callable[[Subject], None]
 
@@ -92,6 +109,10 @@ def photo(size: Size, path: os.PathLike[str] = samples.COFFEE) -> Image.Image:
 def require(condition: object, advice: str) -> None:
     if not condition:
         raise ConformanceError(advice)
+
+
+def same_masks(first: Masks, second: Masks) -> bool:
+    return all(np.mean(one != other) < 1e-3 for one, other in zip(first, second, strict=True))
 
 
 def same(first: Candidates, second: Candidates) -> bool:
