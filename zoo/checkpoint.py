@@ -102,8 +102,12 @@ class Checkpoint:
 
 
 def import_model(family: Family) -> Any:
+    return import_part(family, family.model)
+
+
+def import_part(family: Family, location: str | None) -> Any:
     try:
-        return resolve_name(family.model)
+        return resolve_name(location or "")
     except Exception as error:
         problem = f"{type(error).__name__}: {brief(error)}"
-        raise PluginError(f"Family {family.name!r} cannot import {family.model} ({problem}).") from error
+        raise PluginError(f"Family {family.name!r} cannot import {location} ({problem}).") from error

@@ -9,9 +9,10 @@ from typing import Any
 from safetensors import safe_open
 
 from zoo import cache
+from zoo.catalogue import Entry
 from zoo.checkpoint import SETTINGS_FILES, Checkpoint
 from zoo.errors import UsageError, WeightsError, brief
-from zoo.manifest import MANIFEST, MANIFEST_FORMAT, read_json
+from zoo.manifest import CURVES, MANIFEST, MANIFEST_FORMAT, RECORD, read_json
 from zoo.nn.weights import read_tensors, write_tensors
 from zoo.runtimes.pytorch import TorchRuntime
 
@@ -23,7 +24,9 @@ _KEPT_SETTINGS = (
 
 def export(checkpoint: Checkpoint, out: Path) -> None:
     """The folder appears whole or not at all. One that already holds this very export is left as it is."""
-    manifest = _manifest(checkpoint)
+    if (out / MANIFEST).is_file() and out.samefile(checkpoint.weights.parent):
+        return
+    manifest = manifest_of(checkpoint.entry, _origin(checkpoint))
     if out.exists() and not (out.is_dir() and not any(out.iterdir())):
         if (out / MANIFEST).is_file() and read_json(out / MANIFEST) == manifest:
             return
@@ -41,8 +44,9 @@ def export(checkpoint: Checkpoint, out: Path) -> None:
         raise WeightsError(f"Cannot write {out}: {brief(error)}.") from error
 
 
-def exported_files(checkpoint: Checkpoint) -> list[str]:
-    return [MANIFEST, "README.md", "model.safetensors", *_companions(checkpoint)]
+def exported_files(checkpoint: Checkpoint, out: Path) -> list[str]:
+    of_training = [name for name in (RECORD, CURVES) if (out / name).is_file()]
+    return [MANIFEST, "README.md", "model.safetensors", *_companions(checkpoint), *of_training]
 
 
 def _companions(checkpoint: Checkpoint) -> dict[str, Path]:
@@ -58,22 +62,32 @@ def _write(checkpoint: Checkpoint, manifest: dict[str, Any], folder: Path) -> No
     for name, path in _companions(checkpoint).items():
         shutil.copyfile(path, folder / name)
     write_tensors(read_tensors(checkpoint), folder / "model.safetensors", manifest["origin"])
+    story = "The tensors are those of `{source}`, unchanged. Its SHA-256 is `{source_sha256}`."
+    write_description(manifest, folder, story.format_map(manifest["origin"]))
+
+
+def write_description(manifest: dict[str, Any], folder: Path, story: str) -> None:
+    """The manifest and the model card. `story` is Markdown on where the weights came from."""
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
-    (folder / "README.md").write_text(_card(manifest), encoding="utf-8")
+    (folder / "README.md").write_text(_card(manifest, story), encoding="utf-8")
 
 
-def _manifest(checkpoint: Checkpoint) -> dict[str, Any]:
-    entry = checkpoint.entry
+def kept_settings(entry: Entry) -> dict[str, Any]:
+    """Those that travel with a model's folder."""
     settings = {name: value for name in _KEPT_SETTINGS if (value := getattr(entry, name)) is not None}
     settings["abilities"] = sorted(entry.abilities)
     settings["extra_files"] = {name: url for name, url in entry.extra_files.items() if url}
+    return settings
+
+
+def manifest_of(entry: Entry, origin: dict[str, str]) -> dict[str, Any]:
     manifest = {
         "format": MANIFEST_FORMAT,
         "name": entry.name,
         "family": entry.family.name,
-        "settings": settings,
+        "settings": kept_settings(entry),
     }
-    return json.loads(json.dumps({**manifest, "origin": _origin(checkpoint)}))
+    return json.loads(json.dumps({**manifest, "origin": origin}))
 
 
 def _origin(checkpoint: Checkpoint) -> dict[str, str]:
@@ -89,9 +103,10 @@ def _origin(checkpoint: Checkpoint) -> dict[str, str]:
         raise WeightsError(f"Cannot read {path}: {brief(error)}.") from error
 
 
-def _card(manifest: dict[str, Any]) -> str:
-    settings, origin = manifest["settings"], manifest["origin"]
-    task = "object-detection" if "fixed classes" in settings["abilities"] else "zero-shot-object-detection"
+def _card(manifest: dict[str, Any], story: str) -> str:
+    settings = manifest["settings"]
+    fixed = "fixed classes" in settings["abilities"]
+    task = "object-detection" if fixed else "zero-shot-object-detection"
     header = ["library_name: ovd-zoo", f"pipeline_tag: {task}"]
     # The Hub accepts only its own list of identifiers.
     if (licence := settings.get("licence", "").lower()) in ("apache-2.0", "mit", "bsd-3-clause", "cc-by-4.0"):
@@ -100,15 +115,16 @@ def _card(manifest: dict[str, Any]) -> str:
         "Family": manifest["family"],
         "Abilities": ", ".join(settings["abilities"]),
         "Licence": settings.get("licence"),
-        "Published accuracy": settings.get("accuracy"),
-        "Converted from": f"`{origin['source']}`, whose SHA-256 is `{origin['source_sha256']}`",
+        "Accuracy": settings.get("accuracy"),
     }
+    query = "" if fixed else ' "red car"'
     paragraphs = [
         "\n".join(["---", *header, "---"]),
         f"# {manifest['name']}",
         settings.get("description"),
         "\n".join(f"- {name}: {value}" for name, value in facts.items() if value),
-        "The tensors are those of that file, unchanged. Run them with the detector zoo (`ovd-zoo`):",
-        '```sh\nzoo predict photo.jpg "red car" -m FOLDER_OR_REPO_ID\n```',
+        story,
+        "Run it with the detector zoo (`ovd-zoo`):",
+        f"```sh\nzoo predict photo.jpg{query} -m FOLDER_OR_REPO_ID\n```",
     ]
     return "\n\n".join(filter(None, paragraphs)) + "\n"

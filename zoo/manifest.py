@@ -9,6 +9,9 @@ from zoo.errors import WeightsError, brief
 
 MANIFEST = "zoo-model.json"
 MANIFEST_FORMAT = 1
+# What `zoo train` adds to the folder.
+RECORD = "training.json"
+CURVES = "curves.png"
 
 
 def stored_settings(folder: Path) -> dict[str, Any]:

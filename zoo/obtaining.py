@@ -7,7 +7,7 @@ from pathlib import Path
 from zoo import cache, downloads, hub
 from zoo.catalogue import Entry
 from zoo.checkpoint import Checkpoint
-from zoo.errors import WeightsError
+from zoo.errors import UsageError, WeightsError
 from zoo.family import Needs
 from zoo.manifest import MANIFEST
 from zoo.notes import note
@@ -16,8 +16,15 @@ WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 _TOKENIZER = "tokenizer.json"
 
 
+def has_weights(entry: Entry) -> bool:
+    """If not, it is only a recipe for `zoo train`."""
+    return bool(entry.path or entry.repo or entry.url)
+
+
 def is_on_disk(entry: Entry) -> bool:
     """Whether the model would load with no network."""
+    if not has_weights(entry):
+        return False
     if entry.path:
         return entry.path.is_dir()
     if entry.repo:
@@ -50,6 +57,11 @@ def obtain(entry: Entry, weights: Path | None = None, *, force: bool = False) ->
 
 
 def _own(entry: Entry, force: bool) -> Checkpoint:
+    if not has_weights(entry):
+        raise UsageError(
+            f"{entry.name} is a recipe, and has no weights. "
+            f"Train it with `zoo train {entry.name} DATASET --out DIR`, and then give DIR as the model."
+        )
     if entry.path:
         return Checkpoint(entry, entry.path, _required(entry.path, _weight_files(entry)))
     if entry.repo:

@@ -4,25 +4,21 @@ Their boxes name the first and the last pixel inside, so a box is one pixel wide
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from zoo.anchors import LAST_PIXEL, Shapes, move_anchors, square_anchors
+from zoo.anchors import STRIDES as STRIDES
 from zoo.boxes import clip
 from zoo.plugin import Candidates, Pairs, Size
 
-STRIDES = (8, 16, 32, 64, 128)
-
 _ANCHOR_STRIDES = 8
-_MAX_GROWTH = math.log(1000 / 16)
+_DELTA_UNITS = np.array([10, 10, 5, 5], np.float32)
 _MIN_PROBABILITY = 0.05
 _PAIRS_PER_LEVEL = 1000
 _MAX_IOU = 0.6
 _DETECTIONS = 100
-
-Shapes = Sequence[Sequence[int]]
-"""(rows, columns) of each level."""
 
 
 @dataclass(frozen=True)
@@ -51,21 +47,15 @@ class Cells:
 
 def decode_boxes(deltas: np.ndarray, shapes: Shapes) -> np.ndarray:
     """Move and scale each cell's one square anchor."""
-    anchors = []
-    for stride, (rows, columns) in zip(STRIDES, shapes, strict=True):
-        y, x = np.indices((rows, columns)).reshape(2, -1) * stride + (stride - 1) / 2
-        anchors.append(np.stack([x, y, np.full_like(x, _ANCHOR_STRIDES * stride)], axis=1))
-    middles, sides = np.split(np.concatenate(anchors, dtype=np.float32), [2], axis=1)
-    centres = middles + sides * deltas[:, :2] / 10
-    reach = (sides * np.exp(np.minimum(deltas[:, 2:] / 5, _MAX_GROWTH)) - 1) / 2
-    return np.concatenate([centres - reach, centres + reach], axis=1)
+    anchors = np.concatenate(square_anchors(shapes, [_ANCHOR_STRIDES]))
+    return move_anchors(anchors, deltas / _DELTA_UNITS) - LAST_PIXEL
 
 
 def authors_selection(candidates: Candidates) -> Pairs:
     cells: Cells = candidates.details
     rows, phrases = np.nonzero(cells.probabilities > _MIN_PROBABILITY)
     boxes = clip(cells.boxes, (cells.resized[0] - 1, cells.resized[1] - 1))
-    outer_edges = boxes + np.array([0, 0, 1, 1], np.float32)
+    outer_edges = boxes + LAST_PIXEL
     likely = replace(candidates, boxes=outer_edges).pairs(rows, phrases)
 
     level_ends = np.cumsum([math.prod(shape) for shape in cells.shapes])

@@ -41,4 +41,4 @@ def convert(
     print(out)
     if push:
         repo = repo or (f"{catalogue.mirror}/{model}" if catalogue.mirror else model)
-        print(hub.upload(out, exported_files(checkpoint), repo, private=private))
+        print(hub.upload(out, exported_files(checkpoint, out), repo, private=private))

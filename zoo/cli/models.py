@@ -10,7 +10,6 @@ from zoo.cli.terminal import fields, table
 from zoo.config import VERIFIED
 from zoo.errors import ZooError
 from zoo.family import Ability
-from zoo.folders import is_url
 from zoo.notes import note
 
 if TYPE_CHECKING:
@@ -36,12 +35,8 @@ def list_models(as_json: _Json = False) -> None:
             ", ".join(record["abilities"]),
             _size(record) or "",
             record["licence"] or "",
-            "authors' site"
-            if is_url(record["source"])
-            else "Hub"
-            if catalogue[record["name"]].repo
-            else "folder",
-            "yes" if record["downloaded"] else "no",
+            _origin(catalogue[record["name"]]),
+            "yes" if record["downloaded"] else "no" if record["source"] else "no weights",
             record["verified"],
         ]
         for record in records
@@ -64,15 +59,16 @@ def info(model: options.ModelArgument, as_json: _Json = False) -> None:
         return
     absent = "points at something even when the thing is absent" if record["assumes_presence"] else None
     source = " ".join(filter(None, [record["source"], entry.file, entry.revision and f"at {entry.revision}"]))
+    on_disk = "yes" if record["downloaded"] else f"no; `zoo pull {entry.name}` downloads it"
     pairs = [
         *((name, record[name]) for name in ("name", "description", "family")),
         ("abilities", ", ".join(record["abilities"])),
         ("scoring", record["scoring"]),
         ("beware", absent),
         ("scores", None if entry.family.gives_confidence else "none: it gives no confidence"),
-        ("source", source),
+        ("source", source or f"none; `zoo train {entry.name} DATASET --out DIR` makes its weights"),
         ("size", _size(record)),
-        ("on disk", "yes" if record["downloaded"] else f"no; `zoo pull {entry.name}` downloads it"),
+        ("on disk", on_disk if source else None),
         *((name, record[name]) for name in ("licence", "accuracy", "verified", "threshold")),
         ("prompt", entry.prompt if entry.prompt != "{}" else None),
         ("classes", ", ".join(record["classes"]) if record["classes"] else None),
@@ -115,12 +111,16 @@ def _record(entry: "Entry", catalogue: "Catalogue") -> dict[str, Any]:
         "abilities": [ability for ability in Ability if ability in entry.abilities],
         "scoring": family.scoring,
         "assumes_presence": entry.assumes_presence,
-        "source": entry.repo or entry.url or str(entry.path),
+        "source": entry.repo or entry.url or (entry.path and str(entry.path)),
         **{name: getattr(entry, name) for name in plain},
         "verified": VERIFIED[entry.verified],
         "downloaded": is_on_disk(entry),
         "default": entry.name in catalogue.default,
     }
+
+
+def _origin(entry: "Entry") -> str:
+    return "authors' site" if entry.url else "Hub" if entry.repo else "folder" if entry.path else "zoo train"
 
 
 def _size(record: dict[str, Any]) -> str | None:

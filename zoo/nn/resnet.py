@@ -13,9 +13,9 @@ from torchvision.ops import FrozenBatchNorm2d
 class ResNet(nn.Module):
     """Torchvision's, such as "resnet101", under its tensor names and without the classifier."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, norm: type[nn.Module] = FrozenBatchNorm2d) -> None:
         super().__init__()
-        whole = get_model(name, weights=None, norm_layer=FrozenBatchNorm2d)
+        whole = get_model(name, weights=None, norm_layer=norm)
         self.conv1, self.bn1, self.maxpool = whole.conv1, whole.bn1, whole.maxpool
         self.layer1, self.layer2 = whole.layer1, whole.layer2
         self.layer3, self.layer4 = whole.layer3, whole.layer4
