@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
+from pycocotools import mask as coco_mask
 
 import zoo
 import zoo.testing
 from mask_truth import SamPeer, mask_iou, photos_with_masks
-from support import assert_one_line_error, cli, imported_by
+from support import assert_one_line_error, cli, records
 from zoo import samples
 from zoo.precision import agrees_on_samples
 
@@ -42,10 +43,13 @@ def test_a_large_turned_photo(sam, expected, tmp_path):
     assert mask_iou(np.asarray(masks)[:, 3::6, 3::6], expected).min() > 0.9
 
 
-def test_a_detector_gets_real_masks_without_pytorch(sam, owl, tmp_path):
+def test_a_detector_gets_real_masks_without_pytorch(sam, owl, expected):
     command = ["predict", samples.COFFEE, "saucer", "-m", "owlvit-b32", "--masks", "--top", 1]
-    imported = imported_by(*command, "--save", tmp_path / "found.png")
-    assert "zoo_sam" in imported and (sam.runtime == "torch" or "torch" not in imported)
+    result = cli(*command, "--json", python=["-X", "importtime"])
+    (record,) = records(result)
+    mask = coco_mask.decode([record["detections"][0]["mask"]])[..., 0].astype(bool)
+    assert record["mask_model"] == "sam2-tiny" and mask_iou([mask], expected[1:]) > 0.8
+    assert sam.runtime == "torch" or " torch\n" not in result.stderr
 
 
 def test_it_refuses_to_predict_before_any_download(tmp_path):

@@ -25,7 +25,7 @@ _SIGNATURE = "ovd-zoo"
 _TINT, _MAP_TINT = 105, 135
 _SHADES = (0, 0.45, -0.35, 0.22, -0.18, 0.65, -0.5)
 _COARSE_SIDE = 200
-_SMALLEST_TAGGED = 0.0005  # Of the picture's area.
+_SMALLEST_TAGGED, _SMALLEST_UNDER_TAG = 0.0003, 0.008  # Of the picture's area.
 _FONTS = ("DejaVuSans.ttf", "Arial.ttf", "arial.ttf", "LiberationSans-Regular.ttf", "NotoSans-Regular.ttf")
 _LONGEST_LABEL = 40
 _PLAIN_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
@@ -59,13 +59,17 @@ def draw_masks(image: Image.Image, masks: Masks, labels: Sequence[str], queries:
 
 
 def draw_map(image: Image.Image, masks: Masks, labels: Sequence[str], queries: Sequence[str]) -> None:
-    """Segments that do not overlap need no boxes: each has its label at its innermost point."""
+    """Segments that do not overlap need no boxes: a label goes within, or beside a small one."""
     colours, tags = segment_colours(labels, queries), _Tags(image, labels, 46)
-    for row in np.argsort(-masks.areas, kind="stable").tolist():
+    shares = masks.areas / (masks.width * masks.height)
+    bounds = masks.bounds * np.divide(image.size * 2, (masks.width, masks.height) * 2)
+    for row in np.argsort(-shares, kind="stable").tolist():
         stencil = Image.fromarray(masks[row])
         _tint(image, stencil, colours[row], _MAP_TINT)
-        if centre := _innermost(stencil, image.size):
-            tags.add(labels[row], math.nan, colours[row], partial(_spots_around, centre), may_cover=False)
+        if shares[row] >= _SMALLEST_TAGGED:
+            centre = shares[row] >= _SMALLEST_UNDER_TAG and _innermost(stencil, image.size)
+            spots = partial(_spots_around, centre) if centre else partial(_spots_along, bounds[row])
+            tags.add(labels[row], math.nan, colours[row], spots, may_cover=False)
     tags.draw()
 
 
@@ -144,10 +148,10 @@ def _eroded(inside: np.ndarray, step: int) -> np.ndarray:
 
 
 def _innermost(stencil: Image.Image, frame: tuple[int, int]) -> tuple[float, float] | None:
-    """The point of the frame that lies deepest in the mask. A mere speck has none."""
+    """The point of the frame that lies deepest in the mask. A thin one may have none."""
     cells = [max(1, round(_COARSE_SIDE * side / max(frame))) for side in frame]
     inside = np.asarray(stencil.resize((cells[0], cells[1]), Image.Resampling.NEAREST))
-    if np.count_nonzero(inside) < inside.size * _SMALLEST_TAGGED or not inside.any():
+    if not inside.any():
         return None
     while (core := _eroded(inside, 1)).any():
         inside = core
