@@ -19,7 +19,7 @@ from toys import Colours, painted
 from zoo import samples
 from zoo.boxes import non_maximum_suppression
 from zoo.plugin import Candidates, Limits, Scoring
-from zoo.query.plan import worded
+from zoo.query.phrasing import worded
 
 
 @pytest.fixture

@@ -41,10 +41,19 @@ def area(boxes: np.ndarray) -> np.ndarray:
 
 def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Intersection over union of (N, 4) with (M, 4) boxes, as (N, M)."""
+    shared = _intersection(first, second)
+    return shared / np.maximum(area(first)[:, None] + area(second) - shared, 1e-12)
+
+
+def containment(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """How much of each of the first boxes lies in each of the second, as (N, M)."""
+    return _intersection(first, second) / np.maximum(area(first)[:, None], 1e-12)
+
+
+def _intersection(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     width = np.minimum(first[:, 2:3], second[:, 2]) - np.maximum(first[:, 0:1], second[:, 0])
     height = np.minimum(first[:, 3:4], second[:, 3]) - np.maximum(first[:, 1:2], second[:, 1])
-    shared = width.clip(min=0) * height.clip(min=0)
-    return shared / np.maximum(area(first)[:, None] + area(second) - shared, 1e-12)
+    return width.clip(min=0) * height.clip(min=0)
 
 
 def non_maximum_suppression(boxes: np.ndarray, max_iou: float) -> np.ndarray:

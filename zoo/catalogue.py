@@ -10,12 +10,14 @@ from zoo.config import SOURCES, Config, read_config
 from zoo.errors import ConfigError, UsageError, suggestion
 from zoo.family import Ability, Family
 from zoo.manifest import stored_settings
+from zoo.query.constants import CALIBRATED_THRESHOLD, Calibration, Judging
 from zoo.registry import Plugin, discover
 
 # These describe particular weights, so they do not pass to an entry that the user points elsewhere.
 _ABOUT_THE_WEIGHTS = (
     *SOURCES,
     *("revision", "file", "sha256", "size_mb", "accuracy", "verified", "measured_precisions"),
+    *("calibration", "judging"),
 )
 
 
@@ -43,6 +45,9 @@ class Entry:
     threshold: float = 0.3
     nms_iou: float = 0.5
     prompt: str = "{}"
+    calibration: Calibration | None = None
+    judging: Judging = field(default_factory=Judging)
+    whole_expressions: bool = False
     measured_precisions: Sequence[str] = ()
     synonyms: Mapping[str, Sequence[str]] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -52,6 +57,10 @@ class Entry:
         declared = {"abilities": family.abilities, "assumes_presence": family.assumes_presence}
         values: dict[str, Any] = {**declared, **family.defaults, **settings, "name": name, "family": family}
         values["abilities"] = frozenset(map(Ability, values["abilities"]))
+        values["judging"] = Judging(**values.get("judging", {}))
+        if "calibration" in values:
+            values["calibration"] = Calibration(**values["calibration"])
+            values["threshold"] = settings.get("threshold", CALIBRATED_THRESHOLD)
         return cls(**values)
 
 

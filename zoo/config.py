@@ -1,5 +1,6 @@
 """The format of `zoo.toml`: reading one file and checking its values."""
 
+import math
 import re
 import tomllib
 from collections.abc import Callable, Collection, Mapping
@@ -10,6 +11,7 @@ from typing import Any
 from zoo.errors import ConfigError, brief, suggestion
 from zoo.family import VOCABULARIES, Ability
 from zoo.folders import is_url
+from zoo.query.constants import Calibration, Judging
 
 FORMAT = 1
 
@@ -22,6 +24,7 @@ VERIFIED = {
 }
 SOURCES = ("repo", "url", "path")
 HALF_PRECISIONS = ("bfloat16", "float16")
+_RIVAL = re.compile(r"([^{}]|\{value\}|\{noun\})+")
 
 
 def _is_text(value: Any) -> bool:
@@ -45,6 +48,28 @@ def _is_table_of(check: Callable[[Any], bool]) -> Callable[[Any], bool]:
     return lambda value: isinstance(value, dict) and all(map(check, value.values()))
 
 
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and math.isfinite(value)
+
+
+def _is_calibration(value: Any) -> bool:
+    if not _is_table_of(_is_number)(value) or not value.keys() <= Calibration.__annotations__.keys():
+        return False
+    return "offset" in value and value.get("slope", 0) > 0 and min((value | {"offset": 0}).values()) >= 0
+
+
+def _is_judging(value: Any) -> bool:
+    checks: dict[str, Callable[[Any], bool]] = {
+        "rival": lambda text: _is_text(text) and "{value}" in text and bool(_RIVAL.fullmatch(text)),
+        "bare_noun": lambda flag: isinstance(flag, bool),
+        "tolerance": _is_number,
+        **dict.fromkeys(
+            ("sharpness", "support", "wording"), lambda number: _is_number(number) and number >= 0
+        ),
+    }
+    return isinstance(value, dict) and all(key in checks and checks[key](value[key]) for key in value)
+
+
 _Rule = tuple[Callable[[Any], bool], str]
 _TEXT: _Rule = (_is_text, "text in quotes")
 _FRACTION: _Rule = (lambda value: type(value) in (int, float) and 0 <= value <= 1, "a number from 0 to 1")
@@ -64,6 +89,12 @@ _MODEL_KEYS: dict[str, _Rule] = {
         f"a list drawn from {', '.join(Ability)}, with one of the first two",
     ),
     "assumes_presence": (lambda value: isinstance(value, bool), "true or false"),
+    "whole_expressions": (lambda value: isinstance(value, bool), "true or false"),
+    "calibration": (
+        _is_calibration,
+        "a table of numbers with 'slope' above 0, 'offset', and penalties from 0 up",
+    ),
+    "judging": (_is_judging, f"a table with any of {', '.join(Judging.__annotations__)}"),
     "size_mb": (lambda value: type(value) in (int, float) and value > 0, "a number above 0"),
     "verified": (lambda value: _is_text(value) and value in VERIFIED, f"one of {', '.join(VERIFIED)}"),
     "threshold": _FRACTION,

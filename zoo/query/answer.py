@@ -1,16 +1,19 @@
 """From the candidates of each pass to the detections that answer the queries."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
-from zoo.boxes import area, clip
+from zoo.boxes import clip
 from zoo.candidates import Candidates, Pairs
 from zoo.errors import PluginError
 from zoo.masks import Masks
 from zoo.model import Model, Size
+from zoo.query.evidence import Evidence
+from zoo.query.explaining import Explanation, Outcome, explain_inquiry, explain_name
+from zoo.query.judging import Judge
+from zoo.query.names import Names
 from zoo.query.plan import Plan
 
 
@@ -24,27 +27,63 @@ class Selection:
     passes: np.ndarray
     rows: np.ndarray
     """With `passes`, which candidate each detection was."""
+    explanations: tuple[Explanation, ...] | None = None
 
 
 def answer(
-    model: Model, plan: Plan, passes: Sequence[Candidates], size: Size, threshold: float, top: int | None
+    model: Model,
+    plan: Plan,
+    passes: Sequence[Candidates],
+    size: Size,
+    threshold: float,
+    top: int | None,
+    explain: bool = False,
 ) -> Selection:
-    copies = np.array([len(labels) for labels in plan.labels])
-    starts = np.cumsum([0, *(candidates.scores.shape[1] for candidates in passes)])
-    max_iou, parts = model.checkpoint.entry.nms_iou, []
-    for candidates, (first, end) in zip(passes, pairwise(starts), strict=True):
+    entry, evidence = model.checkpoint.entry, Evidence(plan, passes, size)
+    judge, starts = Judge(entry, evidence), evidence.starts
+    parts, names = [], {}
+    for number, candidates in enumerate(passes):
         if plan.raw:
             pairs = model.raw_selection(candidates)
             pairs = replace(pairs, boxes=clip(pairs.boxes, size))[pairs.scores >= threshold]
+        elif any(plan.labels[starts[number] : starts[number + 1]]):
+            names[number] = Names(entry, evidence, number, judge)
+            pairs = names[number].best(threshold, top)
         else:
-            pairs = _best(candidates, copies[first:end] > 0, size, threshold, top, max_iou)
-        parts.append(replace(pairs, phrases=pairs.phrases + first))
+            continue
+        parts.append(replace(pairs, phrases=pairs.phrases + starts[number]))
+
+    # Each query with conditions gets a column after those of the passes.
+    judged = {query: judge.answer(plan.inquiries[query]) for query in sorted(plan.inquiries)}
+    for column, (query, found) in enumerate(judged.items(), len(plan.labels)):
+        pairs = Pairs(found.boxes, found.scores, np.full(len(found.rows), column), found.rows)[found.allowed]
+        pairs = pairs.best_first()[: plan.inquiries[query].thing.limit]
+        parts.append(pairs[pairs.scores >= threshold])
+    askers = [*plan.labels, *((query,) for query in judged)]
+    numbers = np.array([*evidence.pass_of(np.arange(starts[-1])), *(one.number for one in judged.values())])
+
+    copies = np.array([len(labels) for labels in askers])
     pairs = Pairs.join(parts).best_first()
     pairs = pairs[copies[pairs.phrases] > 0][:top]
-    labels = [label for phrase in pairs.phrases for label in plan.labels[phrase]]
+    labels = [label for phrase in pairs.phrases for label in askers[phrase]][:top]
     pairs = pairs[np.repeat(np.arange(len(pairs)), copies[pairs.phrases])[:top]]
-    numbers = np.searchsorted(starts, pairs.phrases, side="right") - 1
-    return Selection(pairs.boxes, pairs.scores, labels[:top], numbers, pairs.rows)
+    chosen = Selection(pairs.boxes, pairs.scores, labels, numbers[pairs.phrases], pairs.rows)
+    if not explain:
+        return chosen
+
+    columns: dict[str, list[int]] = {}
+    for column, asking in enumerate(plan.labels):
+        for query in asking:
+            columns.setdefault(query, []).append(column)
+    explanations, returned = [], np.array(labels, object)
+    for query in plan.queries:
+        outcome = Outcome(query, chosen.rows[returned == query], threshold)
+        if query in judged:
+            explanations.append(explain_inquiry(outcome, plan.inquiries[query], judged[query], entry.nms_iou))
+        else:
+            number = numbers[columns[query][0]]
+            explanations.append(explain_name(outcome, names[number], columns[query] - starts[number]))
+    return replace(chosen, explanations=tuple(explanations))
 
 
 def masks_of(chosen: Selection, passes: Sequence[Candidates], size: Size) -> Masks:
@@ -61,27 +100,3 @@ def masks_of(chosen: Selection, passes: Sequence[Candidates], size: Size) -> Mas
         except ValueError as error:
             raise PluginError(f"Candidates.masks must give one mask for each row: {error}.") from error
     return Masks([runs[key] for key in zip(chosen.passes, chosen.rows, strict=True)], *size)
-
-
-def _best(
-    candidates: Candidates, wanted: np.ndarray, size: Size, threshold: float, top: int | None, max_iou: float
-) -> Pairs:
-    boxes = clip(candidates.boxes, size)
-    visible = area(boxes) > 0
-    scores = candidates.scores
-    if not (visible.all() and wanted.all()):
-        scores = np.where(visible[:, None] & wanted, scores, np.float32(-1))
-    usable = Candidates(boxes, scores)
-    return _enough(lambda floor: usable.above(floor).without_duplicates(max_iou), scores, threshold, top)
-
-
-def _enough(select: Callable[[float], Pairs], scores: np.ndarray, threshold: float, top: int | None) -> Pairs:
-    """Only a better box can suppress another, so the top few are found without judging all the rest."""
-    count = 4 * top if top else scores.size
-    available = np.count_nonzero(scores >= threshold)
-    while top and count < available:
-        pairs = select(np.partition(scores, -count, axis=None)[-count])
-        if len(pairs) >= top:
-            return pairs
-        count *= 4
-    return select(threshold)

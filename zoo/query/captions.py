@@ -4,14 +4,13 @@ import re
 from collections.abc import Sequence
 
 from zoo.errors import QueryError
-from zoo.query.words import words
+from zoo.query.words import meanings, words
 
 Span = tuple[int, int]
 """The first character, and one past the last."""
 
 # A word, which may hold hyphens, apostrophes or a decimal point; or else one mark of punctuation.
 _TOKEN = re.compile(r"(?P<word>\b(?:St|Mr|Mrs|Dr)\.|\w+(?:(?:[-'\u2019]|(?<=\d)[.,](?=\d))\w+)*)|\S")
-_COLOURS = re.compile("black|white|gr[ae]y|red|orange|yellow|green|blue|purple|pink|brown|gold|silver")
 
 
 def noun_phrases(caption: str) -> list[Span]:
@@ -24,7 +23,7 @@ def noun_phrases(caption: str) -> list[Span]:
         following = texts[number + 1] if number + 1 < len(texts) else ""
         if _joins_colours(tokens[number][0].lower(), before, following):
             runs[-1].append(number)
-        elif not word or word in words("links") or _is_verb(word, before, following):
+        elif not word or word in words("links") or is_verb(word, before, following):
             runs.append([])
         elif word in words("determiners") and _has_name(before):
             runs.append([number])
@@ -54,10 +53,10 @@ def _has_name(run: Sequence[str]) -> bool:
 
 def _joins_colours(token: str, before: Sequence[str], following: str) -> bool:
     """As in "a black and white dog"."""
-    return token in ("and", ",") and bool(before) and all(map(_COLOURS.fullmatch, (before[-1], following)))
+    return token in ("and", ",") and bool(before) and {before[-1], following} <= meanings("colour").keys()
 
 
-def _is_verb(word: str, before: Sequence[str], following: str) -> bool:
+def is_verb(word: str, before: Sequence[str], following: str) -> bool:
     singular = word.removesuffix("s")
     if singular in words("nouns") and following not in words("determiners"):
         return False
@@ -70,7 +69,7 @@ def _is_verb(word: str, before: Sequence[str], following: str) -> bool:
         # "is holding a cup" and "and eats the cake", but not "a dining table" or "the drinks".
         takes_object = following in words("determiners")
         return not before and (ends_clause if participle else takes_object and bool(stems & words("verbs")))
-    if _COLOURS.fullmatch(before[-1]):
+    if before[-1] in meanings("colour"):
         return False  # "a gold watch", "a white striped shirt".
     if participle:
         # "a man riding a horse" and "a man wearing glasses", but not "a large parking lot".

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from zoo.catalogue import Entry
 from zoo.errors import ConfigError, QueryError, suggestion
+from zoo.query.form import Attribute, Description, Thing
+from zoo.query.grammar import read
 from zoo.query.reading import plain, require_english
 
 _IRREGULAR_PLURALS = {
@@ -25,18 +27,38 @@ _SINGULAR_ENDINGS = (("(?<!s)s$", ""), ("(?<=[sxzho])es$", ""), ("ies$", "y"))
 def select_classes(
     queries: Sequence[str], classes: Sequence[str], entry: Entry
 ) -> tuple[tuple[str, ...], ...]:
-    """For each class, the labels it is reported under: the queries that name it, or else its own name."""
-    if not queries:
-        return tuple((name,) for name in classes)
-    names = _index(classes, entry)
+    """For each class, the queries that name it."""
+    names = ClassNames(classes, entry)
     labels: list[list[str]] = [[] for _ in classes]
-    for query in queries:
-        key = _key(query)
-        if not (chosen := names.get(key) or names.get(re.sub("^(a|an|the) ", "", key))):
-            raise _unknown(query, names, classes, entry)
-        for number in chosen:
+    for query in sorted(queries):
+        for number in names[query]:
             labels[number].append(query)
-    return tuple(tuple(sorted(chosen)) for chosen in labels)
+    return tuple(map(tuple, labels))
+
+
+class ClassNames:
+    def __init__(self, classes: Sequence[str], entry: Entry) -> None:
+        self._classes, self._entry, self._names = classes, entry, _index(classes, entry)
+
+    def __getitem__(self, name: str) -> list[int]:
+        if not (chosen := self._find(name)):
+            raise _unknown(name, self._names, self._classes, self._entry)
+        return sorted(chosen)
+
+    def read(self, query: str) -> Thing | None:
+        """None for a class's name. Geometry needs no text, but an attribute or a description does."""
+        if self._find(query) or not (target := read(query)):
+            return None
+        for thing in target.family():
+            for condition in thing.conditions:
+                if isinstance(condition, Attribute | Description):
+                    known = self._classes[self[thing.noun][0]]
+                    raise _cannot_judge(self._entry, known, condition.words, query)
+        return target
+
+    def _find(self, name: str) -> set[int] | None:
+        key = _key(name)
+        return self._names.get(key) or self._names.get(re.sub("^(a|an|the) ", "", key))
 
 
 def _key(name: str) -> str:
@@ -75,6 +97,13 @@ def _inflections(name: str) -> set[str]:
     return {f"{start} {form}".strip() for form in forms}
 
 
+def _cannot_judge(entry: Entry, known: str, rest: str, query: str) -> QueryError:
+    return QueryError(
+        f"{entry.name} has fixed classes: it knows {known!r}, but cannot judge {rest!r} in {query!r}. "
+        "Ask for the class alone, or use an open-vocabulary model."
+    )
+
+
 def _unknown(query: str, names: dict[str, set[int]], classes: Sequence[str], entry: Entry) -> QueryError:
     if entry.family.english_only:
         require_english(query, entry.name)
@@ -84,10 +113,7 @@ def _unknown(query: str, names: dict[str, set[int]], classes: Sequence[str], ent
         for start in range(len(words) - length, -1, -1):
             if numbers := names.get(" ".join(words[start : start + length])):
                 rest = " ".join(words[:start] + words[start + length :])
-                return QueryError(
-                    f"{entry.name} has fixed classes: it knows {classes[min(numbers)]!r}, but cannot judge "
-                    f"{rest!r} in {query!r}. Ask for the class alone, or use an open-vocabulary model."
-                )
+                return _cannot_judge(entry, classes[min(numbers)], rest, query)
     hint = suggestion(query, [*classes, *(name for group in entry.synonyms.values() for name in group)])
     return QueryError(
         f"{entry.name} has no class {query!r}.{hint} `zoo info {entry.name}` lists its classes."

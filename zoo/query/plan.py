@@ -1,57 +1,63 @@
 """From queries to the phrases that a model is given, in passes that fit its limits."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 
 from zoo.catalogue import Entry
 from zoo.errors import QueryError
 from zoo.family import Ability, Scoring
 from zoo.model import Limits, Model
+from zoo.query.calibrating import ANYTHING
 from zoo.query.captions import noun_phrases, spans_of
-from zoo.query.classes import select_classes
+from zoo.query.classes import ClassNames, select_classes
+from zoo.query.form import Thing
+from zoo.query.grammar import read
+from zoo.query.inquiry import Inquiry, inquire
 from zoo.query.passes import Caption, Pass, Question
+from zoo.query.phrasing import first_that_fits, fits, phrase_for
 from zoo.query.reading import plain, require_english
-from zoo.query.words import words
 
 MAX_QUERIES = 100_000
+
+Phrases = tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Plan:
+    """A column is one phrase of one pass, numbered through all the passes."""
+
     queries: tuple[str, ...]
     passes: tuple[Pass, ...]
     labels: tuple[tuple[str, ...], ...]
-    """For each phrase, through all the passes: the queries that it answers."""
+    """For each column: the queries that it answers by itself."""
     raw: bool
+    inquiries: Mapping[str, Inquiry] = field(default_factory=dict)
+    """The other queries, which have conditions to be judged."""
+    rivals: Mapping[str, Inquiry] = field(default_factory=dict)
+    """What the user does not want."""
+    columns: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """Of each phrase of the inquiries. A name may stand for several classes."""
+    contests: Mapping[Phrases, Sequence[int]] = field(default_factory=dict)
+    fixed_boxes: bool = False
+    """Every pass has the same boxes."""
 
 
-def make_plan(model: Model, queries: tuple[str, ...], raw: bool) -> Plan:
+def make_plan(model: Model, queries: tuple[str, ...], raw: bool, rivals: tuple[str, ...] = ()) -> Plan:
     entry = model.checkpoint.entry
-    if len(queries) > MAX_QUERIES:
-        raise QueryError(f"{len(queries):,} queries are over the limit of {MAX_QUERIES:,}.")
+    if len(queries) + len(rivals) > MAX_QUERIES:
+        raise QueryError(f"{len(queries) + len(rivals):,} queries are over the limit of {MAX_QUERIES:,}.")
+    if rivals and raw:
+        raise QueryError("Rivals are no part of the authors' protocol. Leave out --not or --raw.")
+    if rivals and not entry.family.gives_confidence:
+        raise QueryError(f"{entry.name} gives no confidence, so it cannot weigh a query against a rival.")
+    for phrase in {*map(plain, rivals)} & {*map(plain, queries)}:
+        raise QueryError(f"{phrase!r} is both asked for and ruled out.")
     if Ability.FIXED_CLASSES in entry.abilities:
-        labels = select_classes(queries, model.classes, entry)
-        return Plan(queries or tuple(model.classes), (tuple(model.classes),), labels, raw)
+        return _plan_classes(model, queries, raw, rivals)
     if not queries:
         require_fixed_classes(entry)
-
-    askers: dict[str, list[str]] = {}
-    lengths: dict[str, int] = {}
-    for query in queries:
-        phrase, length = _phrase(model, query, raw)
-        askers.setdefault(phrase, []).append(query)
-        lengths[phrase] = length
-    # Sorted, the same queries in any order make the same passes.
-    phrases = list(askers) if raw else sorted(askers)
-    passes: list[tuple[str, ...]]
-    if entry.family.scoring is Scoring.PER_PHRASE:
-        passes = [(phrase,) for phrase in phrases]
-    elif raw and model.limits.raw_in_one_pass:
-        passes = [tuple(phrases)]
-    else:
-        passes = _fill_passes(phrases, lengths, model.limits)
-    labels = tuple(tuple(sorted(askers[phrase])) for phrase in phrases)
-    return Plan(queries, tuple(passes), labels, raw)
+    return _plan_phrases(model, queries, raw, rivals)
 
 
 def require_fixed_classes(entry: Entry) -> None:
@@ -61,7 +67,7 @@ def require_fixed_classes(entry: Entry) -> None:
 
 
 def plan_caption(model: Model, caption: str, phrases: Sequence[str], raw: bool) -> Plan:
-    _first_that_fits(model, caption, [caption])
+    first_that_fits(model, caption, [caption])
     if not (spans := spans_of(caption, phrases) if phrases else noun_phrases(caption)):
         raise QueryError(f"Nothing in the caption {caption!r} reads as the name of a thing.")
     labels = tuple((caption[start:end],) for start, end in spans)
@@ -71,58 +77,107 @@ def plan_caption(model: Model, caption: str, phrases: Sequence[str], raw: bool) 
 
 
 def plan_question(model: Model, question: str, raw: bool) -> Plan:
-    text, _ = _first_that_fits(model, question, [question if raw else " ".join(question.split())])
+    text, _ = first_that_fits(model, question, [question if raw else " ".join(question.split())])
     return Plan((question,), (Question(text),), ((question,),), raw)
 
 
-def worded(phrase: str, prompt: str) -> str:
-    """The phrase inside a checkpoint's prompt, with one article at most."""
-    before, after = prompt.split("{}")
-    if f" {before}".endswith(" a ") and phrase.split()[0] in words("determiners"):
-        before = before.removesuffix("a ")
-    return before + phrase + after
+def _plan_classes(model: Model, queries: tuple[str, ...], raw: bool, rivals: tuple[str, ...]) -> Plan:
+    entry, classes = model.checkpoint.entry, tuple(model.classes)
+    if not queries and not rivals:
+        return Plan(classes, (classes,), tuple((name,) for name in classes), raw)
+    names, queries = ClassNames(classes, entry), queries or classes
+    things = {query: thing for query in queries if not raw and (thing := names.read(query))}
+    labels = select_classes([query for query in queries if query not in things], classes, entry)
+    inquiries, unwanted = (
+        {query: inquire(thing, entry.judging, None) for query, thing in group.items()}
+        for group in (things, {rival: names.read(rival) or _whole(rival) for rival in rivals})
+    )
+    columns = {noun: names[noun] for noun in _main_phrases([*inquiries.values(), *unwanted.values()])}
+    return Plan(queries, (classes,), labels, raw, inquiries, unwanted, columns)
 
 
-def _phrase(model: Model, query: str, raw: bool) -> tuple[str, int]:
-    if raw:
-        return _first_that_fits(model, query, [model.raw_phrase(query)])
-    # A long query goes without the prompt sooner than not at all.
-    return _first_that_fits(model, query, [worded(plain(query), model.checkpoint.entry.prompt), plain(query)])
+def _plan_phrases(model: Model, queries: tuple[str, ...], raw: bool, rivals: tuple[str, ...]) -> Plan:
+    entry, scoring = model.checkpoint.entry, model.checkpoint.entry.family.scoring
+    things = {query: thing for query in queries if not raw and (thing := _read(query, entry))}
+    inquiries, unwanted = (
+        {query: inquire(thing, entry.judging, partial(fits, model)) for query, thing in group.items()}
+        for group in (things, {rival: _read(rival, entry) or _whole(rival) for rival in rivals})
+    )
+    judged = [*inquiries.values(), *unwanted.values()]
+    whole, main = [query for query in queries if query not in things], _main_phrases(judged)
+    if not raw and entry.calibration and entry.calibration.vagueness:
+        main.append(ANYTHING)
+    checks = (check for inquiry in judged for part in inquiry.family() for check in part.checks)
+    contests = sorted({check.contest.phrases for check in checks if check.contest})
+    contested = sorted({text for contest in contests for text in contest})
+    sized = {text: phrase_for(model, text, raw) for text in (*whole, *main, *contested)}
+    lengths = dict(sized.values())
+
+    # Where phrases affect each other, rivals get passes of their own, and leave the queries' scores alone.
+    apart = contests if scoring is Scoring.JOINT else []
+    phrases = list(dict.fromkeys(sized[text][0] for text in (*whole, *main, *([] if apart else contested))))
+    # Sorted, the same queries in any order make the same passes.
+    singles = [(phrase,) for phrase in (phrases if raw else sorted(phrases))]
+    if scoring is Scoring.PER_PHRASE:
+        passes: list[Phrases] = [*singles]
+    elif raw and model.limits.raw_in_one_pass:
+        passes = [tuple(phrases)]
+    else:
+        passes = _fill_passes(singles, lengths, model.limits)
+    column = {phrase: number for number, (phrase,) in enumerate(singles)}
+    passes += _fill_passes(
+        [tuple(sized[text][0] for text in group) for group in apart], lengths, model.limits
+    )
+    numbers = iter(range(len(singles), sum(map(len, passes))))
+    contest_columns = {
+        group: [next(numbers) if apart else column[sized[text][0]] for text in group] for group in contests
+    }
+    labels: list[list[str]] = [[] for asked in passes for _ in asked]
+    for query in sorted(whole):
+        labels[column[sized[query][0]]].append(query)
+    return Plan(
+        queries,
+        tuple(passes),
+        tuple(map(tuple, labels)),
+        raw,
+        inquiries,
+        unwanted,
+        columns={text: [column[sized[text][0]]] for text in main},
+        contests=contest_columns,
+        fixed_boxes=scoring is Scoring.INDEPENDENT,
+    )
 
 
-def _first_that_fits(model: Model, query: str, wordings: Sequence[str]) -> tuple[str, int]:
-    entry, limit = model.checkpoint.entry, model.limits.tokens_per_query
+def _read(query: str, entry: Entry) -> Thing | None:
     if entry.family.english_only:
         require_english(query, entry.name)
-    for phrase in wordings:
-        length = _count_tokens(model, phrase)
-        if limit is None or length <= limit:
-            return phrase, length
-    shown = query if len(query) <= 60 else f"{query[:57]}..."
-    raise QueryError(f"The query {shown!r} is {length} tokens long, and {entry.name} has a limit of {limit}.")
+    thing = read(query)  # For every model, since it refuses a query that only says what to leave out.
+    return None if entry.whole_expressions else thing
 
 
-def _count_tokens(model: Model, phrase: str) -> int:
-    if model.tokenizer is None:
-        return 0
-    encoding = model.tokenizer.encode(phrase, add_special_tokens=False)
-    unknown = getattr(model.tokenizer.model, "unk_token", None)
-    if unknown in encoding.tokens:
-        start, end = encoding.offsets[encoding.tokens.index(unknown)]
-        name = model.checkpoint.entry.name
-        raise QueryError(f"{name} reads English, and cannot read {phrase[start:end]!r} in {phrase!r}.")
-    return len(encoding.ids)
+def _whole(phrase: str) -> Thing:
+    return Thing(noun=plain(phrase), name=plain(phrase))
 
 
-def _fill_passes(phrases: Sequence[str], lengths: dict[str, int], limits: Limits) -> list[tuple[str, ...]]:
-    passes: list[list[str]] = [[]]
+def _main_phrases(inquiries: Iterable[Inquiry]) -> list[str]:
+    parts = (part for inquiry in inquiries for part in inquiry.family())
+    return sorted({phrase for part in parts for phrase in (*part.finders, *part.wordings)})
+
+
+def _fill_passes(groups: Sequence[Phrases], lengths: Mapping[str, int], limits: Limits) -> list[Phrases]:
+    """A group is split only if it is too large for a pass of its own."""
+    passes: list[list[str]] = []
     used = 0
-    for phrase in phrases:
-        cost = lengths[phrase] + 1
-        too_long = limits.tokens_per_pass is not None and used + cost > limits.tokens_per_pass
-        if passes[-1] and (too_long or len(passes[-1]) == limits.queries_per_pass):
-            passes.append([])
-            used = 0
-        passes[-1].append(phrase)
-        used += cost
+
+    def has_room(phrases: Phrases) -> bool:
+        tokens, count = used + sum(lengths[phrase] + 1 for phrase in phrases), len(passes[-1]) + len(phrases)
+        return tokens <= (limits.tokens_per_pass or tokens) and count <= (limits.queries_per_pass or count)
+
+    for group in groups:
+        for place, phrase in enumerate(group):
+            if not passes or not has_room((phrase,) if place else group):
+                passes.append([])
+                used = 0
+            passes[-1].append(phrase)
+            used += lengths[phrase] + 1
     return [tuple(phrases) for phrases in passes]

@@ -1,0 +1,107 @@
+"""How each query was read, and why each box was kept or dropped."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from zoo.candidates import Candidates
+from zoo.query.inquiry import Inquiry
+from zoo.query.judging import Judged
+from zoo.query.names import Names
+
+_MOST_DROPPED = 8
+
+
+@dataclass(frozen=True)
+class Verdict:
+    box: tuple[float, ...]
+    score: float
+    kept: bool
+    reasons: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    query: str
+    reading: tuple[str, ...]
+    verdicts: tuple[Verdict, ...]
+    """The boxes that were kept, then the likeliest of those that were not."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        lines = [repr(self.query), *(f"  {line}" for line in self.reading)]
+        for verdict in self.verdicts:
+            box = [round(side) for side in verdict.box]
+            state = "kept   " if verdict.kept else "dropped"
+            lines.append(f"  {state} {verdict.score:.2f} {box}: {'; '.join(verdict.reasons)}")
+        return "\n".join(lines)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What was returned for one query."""
+
+    query: str
+    rows: np.ndarray
+    threshold: float
+
+
+def explain_name(outcome: Outcome, names: Names, columns: np.ndarray) -> Explanation:
+    own = Candidates(names.candidates.boxes, names.candidates.scores[:, columns])
+    floor = own.scores[outcome.rows].max(axis=1).min(initial=own.scores.max(initial=0)) / 2
+    pairs = own.above(max(floor, 0)).without_duplicates(names.entry.nms_iou)
+    pairs = replace(pairs, phrases=columns[pairs.phrases])
+    chances, winners, rivals = names.chances(pairs), names.winners(pairs), names.ruled_out(pairs)
+
+    def reasons(at: int) -> list[str]:
+        said = [f"the model scores it {pairs.scores[at]:.2f}"]
+        if winners[at] >= 0:
+            said.append(f"{names.labels[winners[at]][0]!r} fits it better")
+        return said + ([f"it is {str(rivals[at])!r}, which was ruled out"] if rivals[at] else [])
+
+    chances = np.where(rivals == "", chances, 0)
+    verdicts = _verdicts(outcome, pairs.boxes, pairs.rows, pairs.scores, chances, reasons, None)
+    return Explanation(outcome.query, ("a name, given to the model whole",), verdicts)
+
+
+def explain_inquiry(outcome: Outcome, inquiry: Inquiry, judged: Judged, max_iou: float) -> Explanation:
+    def reasons(at: int) -> list[str]:
+        said = [f"{judged.found[at]:.2f} as {inquiry.finders[-1]!r}"]
+        for factor in judged.factors:
+            share = factor.shares[at]
+            instead = f" ({factor.instead[at]} fits better)" if factor.instead and share < 0.5 else ""
+            said.append(f"x {share:.2f} for {factor.words!r}{instead}")
+        return said
+
+    limit = inquiry.thing.limit
+    # A duplicate says nothing new, but a box that a rival took does.
+    found = np.where(judged.distinct(max_iou) | np.isin(judged.rows, outcome.rows), judged.found, 0)
+    verdicts = _verdicts(outcome, judged.boxes, judged.rows, found, judged.scores, reasons, limit)
+    return Explanation(outcome.query, tuple(inquiry.thing.outline()), verdicts)
+
+
+def _verdicts(
+    outcome: Outcome,
+    boxes: np.ndarray,
+    rows: np.ndarray,
+    found: np.ndarray,
+    scores: np.ndarray,
+    reasons: Callable[[int], list[str]],
+    limit: int | None,
+) -> tuple[Verdict, ...]:
+    kept = np.isin(rows, outcome.rows)
+    likely = [at for at in np.argsort(-found) if not kept[at] and found[at] > found.max() / 10]
+    verdicts = []
+    for at in [*sorted(np.flatnonzero(kept), key=lambda at: -scores[at]), *likely[:_MOST_DROPPED]]:
+        said = reasons(int(at))
+        if not kept[at] and scores[at] < outcome.threshold:
+            said.append(f"below the threshold of {outcome.threshold:g}")
+        elif not kept[at] and scores[at] > 0:
+            asked_for_few = limit is not None and kept.sum() >= limit
+            said.append(f"the query asks for {limit} at most" if asked_for_few else "not among the top")
+        verdicts.append(Verdict(tuple(boxes[at].tolist()), float(scores[at]), bool(kept[at]), tuple(said)))
+    return tuple(verdicts)
