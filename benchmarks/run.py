@@ -9,6 +9,7 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[1] / "tests"))  # For the stand-ins and the AP measure.
 
 import accuracy
+import atss_efl
 import demo
 import glip
 import latency
@@ -22,6 +23,7 @@ SECTIONS = {
     "families": latency.families,
     "glip": glip.glip,
     "mdetr": mdetr.mdetr,
+    "atss-efl": atss_efl.atss_efl,
     "demo": demo.serving,
     "accuracy": accuracy.owlvit,
 }

@@ -151,7 +151,7 @@ def _gap(name: str, settings: Mapping[str, Any], families: Mapping[str, Family])
         return f"[models.{name}] is a new model, so it needs a 'family'."
     if (family := settings["family"]) not in families:
         return f"[models.{name}] names the unknown family {family!r}.{suggestion(family, families)}"
-    if not any(key in settings for key in SOURCES):
+    if not any(key in settings for key in SOURCES) and not families[family].trainer:
         return f"[models.{name}] needs a 'url', a 'repo' or a 'path'."
     return None
 

@@ -8,7 +8,18 @@ from typing import Annotated
 import typer
 
 import zoo
-from zoo.cli import ask, compare, convert, demo, doctor, evaluate, models, predict, segment
+from zoo.cli import (
+    ask,
+    compare,
+    convert,
+    demo,
+    doctor,
+    evaluate,
+    models,
+    predict,
+    segment,
+    train,
+)
 from zoo.cli.terminal import NoteHandler, print_error
 from zoo.errors import UsageError, ZooError, brief
 from zoo.notes import logger
@@ -17,6 +28,7 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_mar
 app.command()(predict.predict)
 app.command()(segment.segment)
 app.command()(ask.ask)
+app.command()(train.train)
 app.command("eval")(evaluate.evaluate)
 app.command()(compare.compare)
 app.command()(demo.demo)
