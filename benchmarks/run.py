@@ -13,6 +13,7 @@ import atss_efl
 import demo
 import glip
 import latency
+import masks
 import mdetr
 import processes
 
@@ -23,6 +24,7 @@ SECTIONS = {
     "families": latency.families,
     "glip": glip.glip,
     "mdetr": mdetr.mdetr,
+    "masks": masks.masks,
     "atss-efl": atss_efl.atss_efl,
     "demo": demo.serving,
     "accuracy": accuracy.owlvit,

@@ -6,6 +6,7 @@ from zoo import samples
 from zoo.catalogue import Catalogue
 from zoo.config import read_config
 from zoo.errors import ConfigError
+from zoo.family import VOCABULARIES
 
 BUILT_IN = list(read_config(ROOT / "zoo.toml").models)
 
@@ -67,6 +68,8 @@ def test_mistakes_are_named(config, text, message):
 @pytest.mark.catalogue
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_real_weights_find_the_samples(name):
+    if not Catalogue()[name].abilities & VOCABULARIES:
+        pytest.skip("it finds nothing by itself")
     detectors = [zoo.load(name), zoo.load(name, runtime="torch", precision="float32")]
     for photo, query, box in [
         (samples.ASTRONAUT, "person", [20, 15, 368, 512]),

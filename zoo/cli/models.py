@@ -85,6 +85,7 @@ def pull(
     from zoo.catalogue import Catalogue
     from zoo.loading import load_checkpoint, provider_entry
     from zoo.obtaining import is_on_disk, obtain
+    from zoo.request import needs_provider
     from zoo.resolving import find_entry
     from zoo.runtimes.choice import Choice
 
@@ -93,7 +94,7 @@ def pull(
     detector = load_checkpoint(checkpoint, Choice.of("auto", "auto", "auto"))
     note(f"{detector.name} is ready: {detector.device}, {detector.runtime}, {detector.precision}.")
     print(checkpoint.folder)
-    if detector.entry.abilities.isdisjoint({Ability.MASKS, Ability.BOX_MASKS}):
+    if needs_provider(detector.entry):
         if masks:
             pull(provider_entry(catalogue).name, force)
         elif (provider := catalogue.entries.get(catalogue.mask_provider)) and not is_on_disk(provider):
