@@ -78,13 +78,17 @@ def forward(name: str) -> str:
     return name.replace("\\", "/")
 
 
+def require_images(paths: Sequence[Path], source: Path) -> None:
+    if missing := [path for path in paths if not os.path.isfile(path)]:  # noqa: PTH113
+        raise DataError(
+            f"{len(missing):,} of the {len(paths):,} images of {source} cannot be found: {some(missing)}. "
+            "--images names their folder."
+        )
+
+
 def inspect(dataset: Dataset) -> Dataset:
     """Check that every image is there, take its size, and turn labels made on a sideways photo upright."""
-    if missing := [sample for sample in dataset.samples if not os.path.isfile(sample.path)]:  # noqa: PTH113
-        raise DataError(
-            f"{len(missing):,} of the {len(dataset):,} images of {dataset.path} cannot be found: "
-            f"{some([sample.path for sample in missing])}. --images names their folder."
-        )
+    require_images([sample.path for sample in dataset.samples], dataset.path)
     samples, turned, strays = [], [], []
     for sample in dataset.samples:
         (width, height), orientation = measure(sample.path)

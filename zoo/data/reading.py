@@ -1,8 +1,11 @@
 """From a file or folder to a `Dataset`, whatever its format."""
 
 import os
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
 from zoo.data.coco import read_coco
@@ -54,7 +57,19 @@ def json_files(folder: Path) -> dict[str, Path]:
         if is_usual(inner.name) and (files := files_in(inner, ".json")):
             main = [file for file in files if file.stem.lower() in _MAIN_FILES] or files
             found |= {inner.name: main[0]} if len(main) == 1 else {}
-    return {name: file for name, file in found.items() if not name.startswith(_OTHER_TASKS)}
+    found = {name: file for name, file in found.items() if not name.startswith(_OTHER_TASKS)}
+    return {name: file for name, file in found.items() if len(found) > 1 and _lists_images(file)} or found
+
+
+def _lists_images(path: Path) -> bool:
+    """Tells annotations from predictions and reports, without parsing what may be gigabytes."""
+    with (
+        suppress(OSError, ValueError),
+        path.open("rb") as file,
+        mmap(file.fileno(), 0, access=ACCESS_READ) as content,
+    ):
+        return re.search(rb'"images"\s*:\s*\[', content) is not None
+    return True  # Reading it will say what is wrong.
 
 
 def _read_file(path: Path, wanted: Wanted) -> Dataset:

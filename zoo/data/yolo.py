@@ -9,7 +9,7 @@ import numpy as np
 import yaml
 
 from zoo.data.dataset import Dataset, Sample
-from zoo.data.pictures import Finder, forward, measure
+from zoo.data.pictures import Finder, forward, measure, require_images
 from zoo.data.records import (
     DataError,
     has_area,
@@ -59,6 +59,7 @@ def read_yolo(path: Path, wanted: Wanted) -> Dataset:
         places = [str(place) for value in chosen for place in (value if isinstance(value, list) else [value])]
         images = dict.fromkeys(image for place in places for image in _images(path, [stated, root], place))
         pairs = [(image, _label_file(image)) for image in images]
+    require_images([image for image, _ in pairs], path)  # Boxes are fractions of their sizes.
     if pairs and not any(label.is_file() for _, label in pairs):
         raise DataError(f"No image of {path} has a label file, such as {pairs[0][1]}.")
     _note_orphans(
@@ -72,7 +73,7 @@ def read_yolo(path: Path, wanted: Wanted) -> Dataset:
     for (image, label), name, key in zip(
         pairs, files, ids if len(set(ids)) == len(ids) else files, strict=True
     ):
-        width, height = measure(image)[0] if image.is_file() else (1, 1)  # Reported later, with the others.
+        width, height = measure(image)[0]
         fields = _objects(label, class_ids, (width, height), empty) if label.is_file() else {}
         samples.append(Sample(id=key, name=name, path=image, width=width, height=height, **fields))
     note_empty_boxes(empty)

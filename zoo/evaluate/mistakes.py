@@ -29,7 +29,7 @@ class Mistake:
 
 
 def worst_mistakes(evaluations: Sequence[Evaluation]) -> list[Mistake]:
-    """False detections, then misses: half of each, unless one kind runs out. No image is shown twice."""
+    """False detections, then misses: half of each, unless one kind runs out. An image has one of a kind."""
     false, missed = list[Mistake](), list[Mistake]()
     for evaluation in evaluations:
         scores = evaluation.scores

@@ -157,9 +157,7 @@ def _classes(contenders: Sequence[Contender], main: str) -> dict[str, Any]:
 def _round_up(value: float, most: float = math.inf) -> float:
     """The end of an axis that divides into five round steps."""
     unit = 10 ** math.floor(math.log10(value or 1))
-    return min(
-        next(step * unit for step in (1, 1.5, 2, 2.5, 3, 4, 5, 6, 7.5, 10) if step * unit >= value), most
-    )
+    return min(next(step * unit for step in (1, 1.5, 2.5, 5, 7.5, 10) if step * unit >= value), most)
 
 
 def _picture(sample: Sample) -> str:

@@ -41,6 +41,8 @@ def read_results(path: Path, dataset: Dataset, *, masks: bool = False) -> list[F
             Found(np.array(boxes), np.array(scores), np.array(classes), shapes if masks else None),
         )
     owners, every = found
+    if 0 < len(unscored := np.flatnonzero(np.isnan(every.scores))) < len(every):
+        raise DataError(f"{path}, predictions[{unscored[0]}]: its score is null, though others have one.")
     order = np.argsort(owners, kind="stable")
     return [
         every[order[start:end]]
