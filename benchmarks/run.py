@@ -11,6 +11,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))  # For the stand-ins a
 import accuracy
 import atss_efl
 import demo
+import evaluation
 import glip
 import latency
 import masks
@@ -28,6 +29,9 @@ SECTIONS = {
     "atss-efl": atss_efl.atss_efl,
     "demo": demo.serving,
     "accuracy": accuracy.owlvit,
+    "data-sets": accuracy.data_sets,
+    "comparison": accuracy.comparison,
+    "evaluation": evaluation.scoring,
 }
 
 
