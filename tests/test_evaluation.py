@@ -18,9 +18,10 @@ from zoo.cli.app import app
 from zoo.data import DataError, read_dataset
 from zoo.data.archives import unpacked
 from zoo.errors import UsageError
-from zoo.evaluate import ovdeval, scoring
-from zoo.evaluate.evaluation import evaluate
-from zoo.evaluate.running import Protocol
+from zoo.evaluate import Found, ovdeval, scoring
+from zoo.evaluate.evaluation import Evaluation, evaluate
+from zoo.evaluate.report import Contender, verdict
+from zoo.evaluate.running import Protocol, Run
 
 SCENES = [{"red": (0, 0), "blue": (2, 1)}, {"red": (3, 3)}, {}, {"blue": (1, 2), "red": (1, 0)}]
 PERFECT = dict.fromkeys(["AP", "AP50", "AP75", "precision", "recall", "F1"], 1)
@@ -323,9 +324,22 @@ def test_compare_on_the_benchmark_and_on_expressions(command, tmp_path):
     both = "-m", "sharp", "-m", "lax", "--out", tmp_path
     command("compare", write_benchmark(tmp_path / "OVDEval"), *both, "--limit", 2)
     text = Page(tmp_path / "report.html").text
+    assert "cannot tell sharp from lax" in text
     assert all(words in text for words in ("proper noun", "GLIP-L", "not OmDet-Turbo", "cannot be compared"))
     command("compare", write_expressions(tmp_path / "refs.json"), *both)
     assert "Nothing matches this" in Page(tmp_path / "report.html").text
+
+
+def test_a_steady_lead_is_called(scenes):
+    dataset = read_dataset(scenes)
+    dataset = replace(dataset, samples=[*dataset.samples] * 5)
+    right = [Found(sample.boxes, [1] * len(sample.boxes), sample.classes) for sample in dataset.samples]
+    runs = {"blind": Run([Found.nothing()] * 20, 0), "seeing": Run(right, 0)}
+    both = [
+        Contender(name, "", None, {"set": Evaluation.of(dataset, run, Protocol())})
+        for name, run in runs.items()
+    ]
+    assert verdict(both).startswith("seeing is best here: it leads blind by 1.000")
 
 
 def test_compare_checks_every_name_first(command, scenes, tmp_path, calls):

@@ -25,6 +25,7 @@ from zoo.sources import Source
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f7f7f")
 _PICTURE_SIDE = 480
 _MOST_CLASSES = 100
+_FEWEST_IMAGES = 10  # Resampling fewer says little about their spread.
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +77,7 @@ def verdict(contenders: Sequence[Contender]) -> str:
     lead = best.summary[name] - others[0].summary[name]
     noise = margin(best.resampled[name] - others[0].resampled[name])
     by = f"{lead:.3f} \u00b1 {noise:.3f} {name}"
-    if lead > noise and sum(len(part.dataset) for part in best.parts.values()) > 1:
+    if lead > noise and sum(len(part.dataset) for part in best.parts.values()) >= _FEWEST_IMAGES:
         return f"{best.name} is best here: it leads {others[0].name} by {by}."
     return f"These images cannot tell {best.name} from {others[0].name}: they differ by {by}."
 
