@@ -12,7 +12,7 @@ from zoo.errors import brief
 from zoo.files import flush
 from zoo.notes import note
 from zoo.runtimes.base import Stage, to_numpy
-from zoo.runtimes.converted import Graph
+from zoo.runtimes.converted import Graph, release_memory
 from zoo.runtimes.ov import openvino
 
 _KEEP_FLOAT32 = "precise_0"  # OpenVINO 2027 drops this mark, hence the cap in pyproject.toml.
@@ -53,6 +53,8 @@ def _convert(stage: Stage, files: list[Path]) -> None:
         raise OSError(brief(error)) from error
     for file in files:
         flush(file)
+    del traced, graph
+    release_memory()
     actual = Graph(files[0], "float32")(*(tensor.numpy() for tensor in last))
     if not all(_agree(to_numpy(a), to_numpy(b)) for a, b in zip(actual, expected, strict=True)):
         raise ValueError("the graph's results differ from PyTorch's")

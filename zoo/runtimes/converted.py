@@ -1,8 +1,11 @@
 """The tuned CPU path: stages as OpenVINO graphs, converted once and kept on disk."""
 
+import ctypes
 import gc
+import sys
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache as once
 from pathlib import Path
 from threading import Lock
@@ -41,7 +44,7 @@ class OpenVinoRuntime(Runtime):
         manifest = cache.remembered(folder / "graphs.json", convert, whole)
         if build.cache_info().currsize and all(manifest.values()):
             build.cache_clear()
-            gc.collect()  # Tracing leaves the PyTorch network in reference cycles.
+            release_memory()
         with ThreadPoolExecutor() as pool:
             graphs = {
                 name: pool.submit(
@@ -75,6 +78,14 @@ class Graph:
         arrays = [value if isinstance(value, np.ndarray) else to_numpy(value) for value in inputs]
         with self._lock:
             return self._request.infer(arrays, share_inputs=True).to_tuple()
+
+
+def release_memory() -> None:
+    """Tracing leaves reference cycles, and glibc keeps what is freed until it is asked for it."""
+    gc.collect()
+    if sys.platform == "linux":
+        with suppress(AttributeError):  # Other C libraries have no such function.
+            ctypes.CDLL(None).malloc_trim(0)
 
 
 def has_bfloat16() -> bool:
