@@ -1,4 +1,4 @@
-"""Where an image comes from: a path, URL, bytes, PIL image or array."""
+"""Where an image comes from: a path, URL, bytes, PIL image, array or frame of a video."""
 
 import hashlib
 import os
@@ -18,8 +18,6 @@ from zoo.errors import ImageError, UsageError, brief
 from zoo.folders import VIDEO_SUFFIXES, is_url
 from zoo.images import Picture, decode, from_array, render
 
-ImageInput = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
-
 MAX_FILE_BYTES = 2_000_000_000
 _URL_TIMEOUT_SECONDS = 30
 
@@ -32,10 +30,16 @@ class Source:
     """None until the path or URL is read."""
     checksum: int | None = None
     """Of the file as it was when it was searched."""
+    frame: int | None = None
+    """In a video, counted from 0."""
+    time: float | None = None
+    """Of that frame, in seconds from the video's start."""
 
     @classmethod
-    def of(cls, image: ImageInput) -> "Source":
+    def of(cls, image: "ImageInput") -> "Source":
         """Pixels in memory are copied, since the caller may draw on them or refill them afterwards."""
+        if isinstance(image, Source):
+            return image
         if isinstance(image, str | os.PathLike):
             return cls(os.fspath(image))
         if isinstance(image, bytes | bytearray | memoryview):
@@ -75,12 +79,15 @@ class Source:
         return Source(str(path), checksum=zlib.crc32(self.content)) if path.is_file() else self
 
 
+ImageInput = str | os.PathLike[str] | bytes | Image.Image | np.ndarray | Source
+
+
 def _read_file(name: str) -> bytes:
     path = Path(name)
     try:
         size = path.stat().st_size
         if path.suffix.lower() in VIDEO_SUFFIXES:
-            raise ImageError(f"Cannot read {name}: it is a video, and only still images are read.")
+            raise ImageError(f"Cannot read {name}: it is a video, whose images zoo.frames() gives.")
         _check_size(name, size)
         with path.open("rb") as file:
             return _read_stream(name, file)

@@ -2,21 +2,12 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 from zoo.errors import ImageError, UsageError
-from zoo.folders import IMAGE_SUFFIXES, VIDEO_SUFFIXES, images_in, is_url
+from zoo.folders import MEDIA_SUFFIXES, Input, is_url, media_in
 from zoo.notes import note
-
-
-@dataclass(frozen=True)
-class Input:
-    name: str
-    """The path or URL."""
-    short_name: Path
-    """Its path below the folder that it was found in, or else its file name."""
 
 
 def split_arguments(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -40,27 +31,36 @@ def split_arguments(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
 
 
 def find_inputs(sources: Sequence[str], on_error: Callable[[ImageError], None]) -> list[Input]:
-    """The images that the sources stand for. Those that are missing are reported before a model loads."""
+    """The images and videos that the sources stand for. Missing ones are reported before a model loads."""
     inputs = []
     for source in sources:
         if is_url(source):
-            inputs.append(Input(source, Path(_file_name(source))))
+            inputs.append(Input(source, _file_name(source)))
         elif not os.path.exists(source):  # noqa: PTH110
             hint = (
                 "" if _is_source_by_name(source) else " The first argument is the image, then come queries."
             )
             on_error(ImageError(f"Cannot read {source}: no such file or folder.{hint}"))
         elif not (path := Path(source)).is_dir():
-            inputs.append(Input(source, Path(path.name)))
-        elif found := images_in(path, on_error):
-            inputs += [Input(str(image), image.relative_to(path)) for image in found]
+            inputs.append(Input(source, path.name))
+        elif found := _in_folder(path, on_error):
+            inputs += found
         else:
             on_error(ImageError(f"The folder {source} holds no images."))
     return inputs
 
 
+def _in_folder(folder: Path, on_error: Callable[[ImageError], None]) -> list[Input]:
+    """A phone's folder has clips among its photos, and their frames would swamp those."""
+    found = list(media_in(folder, on_error))
+    images, videos = [item for item in found if not item.is_video], [item for item in found if item.is_video]
+    if images and videos:
+        note(f"Left out the videos among the images of {folder}. To use one, name it: {videos[0].name}")
+    return images or videos
+
+
 def _is_source_by_name(argument: str) -> bool:
-    return is_url(argument) or Path(argument).suffix.lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES
+    return is_url(argument) or Path(argument).suffix.lower() in MEDIA_SUFFIXES
 
 
 def _file_name(url: str) -> str:
