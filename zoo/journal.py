@@ -78,7 +78,14 @@ class Journal:
         return _short(key) in self._places
 
     def __getitem__(self, key: str) -> Any:
-        self._file.seek(self._places[_short(key)])
+        return self.at(self._places[_short(key)])
+
+    def entries(self) -> Iterator[tuple[int, Any]]:
+        """The values, oldest first, each with its place for `at`."""
+        return ((place, self.at(place)) for place in sorted(self._places.values()))
+
+    def at(self, place: int) -> Any:
+        self._file.seek(place)
         return json.loads(self._file.readline().split(b" ", 2)[2])
 
     def get(self, key: str) -> Any:

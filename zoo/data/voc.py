@@ -23,6 +23,7 @@ from zoo.data.records import (
 )
 from zoo.data.splits import Wanted, is_usual
 from zoo.data.walking import child, files_in, ids_from_names
+from zoo.data.writing.voc import DATABASE
 
 
 class _Object(NamedTuple):
@@ -118,6 +119,8 @@ def _parse(file: Path) -> _Annotation | None:
         width, height = (
             round(number(_text(tree, f"size/{side}") or 0, side)) for side in ("width", "height")
         )
+    # Tools disagree on whether pixels count from 1. The zoo's own files follow VOC, where they do.
+    first = _text(tree, "source/database") == DATABASE
     objects = []
     for position, item in enumerate(tree.findall("object"), 1):
         with record(file, f"object {position}"):
@@ -128,7 +131,9 @@ def _parse(file: Path) -> _Annotation | None:
             x0, y0, x1, y1 = (number(_text(corners, side), side) for side in ("xmin", "ymin", "xmax", "ymax"))
             if x1 < x0 or y1 < y0:
                 raise ValueError("its bndbox ends before it starts")
-            objects.append(_Object(name, (x0, y0, x1, y1), flag(_text(item, "difficult"), "difficult")))
+            objects.append(
+                _Object(name, (x0 - first, y0 - first, x1, y1), flag(_text(item, "difficult"), "difficult"))
+            )
     return _Annotation(file, forward(_text(tree, "filename")), (width, height), objects)
 
 
