@@ -63,26 +63,25 @@ class DeformableAttention(nn.Module):
         batch, count = queries.shape[:2]
         # Heads join the batch axis, which is the layout that grid_sample takes.
         offsets = self.offsets(queries).float().view(batch, count, self.heads, self.levels, self.points, 2)
-        offsets = offsets.permute(3, 0, 2, 4, 1, 5)  # (level, batch, head, point, N, 2)
-        weights = self.weights(queries).view(batch, count, self.heads, -1).softmax(-1)
-        weights = weights.permute(0, 2, 3, 1).reshape(-1, 1, self.levels, self.points, count)
-        values = self.value(memory).transpose(1, 2)
-        around = around[:, None, None]
-        start, mixed = 0, []
-        for level, (height, width) in enumerate(shapes):
-            level_values = values[:, :, start : start + height * width]
+        offsets = offsets.permute(3, 4, 0, 2, 1, 5).contiguous()  # (level, point, batch, head, N, 2)
+        weights = self.weights(queries).view(batch, count, self.heads, -1).softmax(-1).float()
+        weights = weights.permute(3, 0, 2, 1).contiguous().view(self.levels * self.points, -1, 1, 1, count)
+        shares = iter(weights.unbind())
+        centres = 2 * around[:, None, :, :2] - 1
+        start, total = 0, None
+        for (height, width), level_offsets in zip(shapes, offsets.unbind(), strict=True):
+            values = self.value(memory[:, start : start + height * width]).float()
+            values = values.transpose(1, 2).contiguous().view(-1, self.head_width, height, width)
             start = start + height * width
             if around.shape[-1] == 4:
-                step = around[..., 2:] / (2 * self.points)
+                step = around[:, None, :, 2:] / self.points
             else:
-                one = around.new_ones(1)
-                step = torch.cat([one / width, one / height])
-            grid = 2 * (around[..., :2] + offsets[level] * step) - 1
-            sampled = functional.grid_sample(
-                level_values.reshape(-1, self.head_width, height, width).float(),
-                grid.flatten(0, 1),
-                align_corners=False,
-            )
-            mixed.append((sampled * weights[:, :, level]).sum(2))
-        total = sum(mixed[1:], mixed[0])
+                two = around.new_full((1,), 2)
+                step = torch.cat([two / width, two / height])
+            grids = (centres + level_offsets * step).view(self.points, -1, 1, count, 2)
+            # Point by point: all of a level's samples at once would be four times the size of the result.
+            for grid in grids.unbind():
+                sampled = functional.grid_sample(values, grid, align_corners=False)
+                total = sampled * next(shares) if total is None else total.addcmul(sampled, next(shares))
+        assert total is not None
         return self.output(total.reshape(batch, self.heads * self.head_width, count).transpose(1, 2))
