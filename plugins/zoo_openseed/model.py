@@ -106,7 +106,7 @@ class OpenSeed(StagedModel):
 
     def raw_selection(self, candidates: Candidates) -> Pairs:
         assert isinstance(candidates.masks, MaskLogits)
-        pairs = replace(candidates, scores=candidates.scores[:SELECTED]).best_pairs(_DETECTIONS)
+        pairs = candidates.best_pairs(_DETECTIONS)
         certainty = candidates.masks.certainty(pairs.rows, candidates.details)
         return replace(pairs, scores=pairs.scores * certainty)
 
