@@ -115,6 +115,17 @@ def assert_same_as_its_command(page, demo, image):
     return record
 
 
+def test_the_page_explains_its_answer(page):
+    upload(page, samples.COFFEE)
+    search(page, "blue cup, <b>spoon</b>")
+    page.get_by_text("How the queries were read").click()
+    reasons = page.locator("#result .reasons pre")
+    expect(reasons).to_contain_text(
+        re.compile(r"colour: blue\s+dropped .* fits better\); below the threshold")
+    )
+    expect(reasons).to_contain_text("'<b>spoon</b>'")
+
+
 def test_example_threshold_new_query_and_downloads(page, owl):
     expect(page.locator("#model input")).to_have_value(
         "owlvit-b32 · open vocabulary · 613 MB · Apache-2.0 · downloaded"

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from io import BytesIO
 from pathlib import Path
-from typing import Any, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 from PIL import Image
@@ -19,6 +19,9 @@ from zoo.errors import UsageError, suggestion
 from zoo.family import Mode
 from zoo.masks import Masks
 from zoo.sources import Source
+
+if TYPE_CHECKING:
+    from zoo.query.explaining import Explanation
 
 _NOTEBOOK_SIDE = 900
 
@@ -48,6 +51,8 @@ class Detections:
     answer: str | None = None
     """To the question, for `ask`."""
     answer_score: float | None = None
+    explanations: "Sequence[Explanation] | None" = None
+    """One for each query, if they were asked for."""
     width: int
     height: int
     model: str
@@ -120,6 +125,8 @@ class Detections:
         if self.masks is not None:
             for detection, mask in zip(record["detections"], self.masks.to_coco(), strict=True):
                 detection["mask"] = mask
+        if self.explanations is not None:
+            record["explanations"] = [explanation.to_dict() for explanation in self.explanations]
         return record
 
     def to_json(self) -> str:

@@ -153,7 +153,9 @@ class Detector:
 
     def _plan(self, make: Callable[..., Plan], queries: tuple[str, ...], settings: Settings) -> Plan:
         require_vocabulary(self.entry)
-        key = queries, bool(settings.get("raw"))
+        key: tuple[Any, ...] = queries, bool(settings.get("raw"))
+        if make is make_plan:
+            key += (distinct(settings.get("rivals")),)
         return self._plans.get_or_make((make, key), partial(make, self._model, *key))
 
     def _request(
@@ -254,10 +256,11 @@ class Detector:
 
     def _instances(self, job: Job, passes: Sequence[Result], request: Request) -> dict[str, Any]:
         top = None if request.stuff else request.top
-        chosen = answer(self._model, request.plan, passes, job.size, request.threshold, top)
+        chosen = answer(self._model, request.plan, passes, job.size, request.threshold, top, request.explain)
         if request.stuff:
             chosen = without_stuff(chosen, request)
         fields: dict[str, Any] = {"boxes": chosen.boxes, "scores": chosen.scores, "labels": chosen.labels}
+        fields["explanations"] = chosen.explanations
         if not request.masks:
             return fields
         if Ability.MASKS in self.entry.abilities:

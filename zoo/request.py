@@ -21,6 +21,10 @@ class Settings(TypedDict, total=False):
     """Follow the authors' evaluation protocol and nothing else."""
     masks: bool
     """Give each detection a mask."""
+    rivals: Queries
+    """What is not wanted: a box that one of these fits better is dropped."""
+    explain: bool
+    """Say how each query was read, and why each box was kept or dropped."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Request:
     masks: bool
     mode: Mode | None = None
     stuff: tuple[str, ...] = ()
+    explain: bool = False
 
     @classmethod
     def of(
@@ -52,7 +57,15 @@ class Request:
             raise no_threshold(entry.name)
         if top is not None and (not isinstance(top, Integral) or int(top) < 1):
             raise UsageError(f"top is {top!r}, and must be a whole number from 1 up.")
-        return cls(plan, float(threshold), top, masks or mode is not None, mode, stuff)
+        if settings.get("rivals") and not plan.rivals:
+            raise UsageError("Rivals go with queries, and not with a caption, a question or a label map.")
+        if (explain := bool(settings.get("explain"))) and (
+            plan.raw or mode in (Mode.SEMANTIC, Mode.PANOPTIC)
+        ):
+            raise UsageError(
+                "Nothing is read or judged under raw or in a label map, so there is nothing to explain."
+            )
+        return cls(plan, float(threshold), top, masks or mode is not None, mode, stuff, explain)
 
 
 def default_threshold(entry: Entry, raw: bool, mode: Mode | None = None) -> float:

@@ -12,6 +12,7 @@ from PIL import Image
 from zoo.catalogue import Entry
 from zoo.detections import Detections
 from zoo.masks import Masks
+from zoo.query.explaining import Explanation
 from zoo.request import default_threshold
 from zoo.sources import Source
 from zoo_demo import limits
@@ -51,7 +52,10 @@ class Result:
 
     def at(self, threshold: float) -> Detections:
         """Boxes without a score pass any threshold."""
-        return self.found[~(self.found.scores < threshold)]
+        return replace(self.found[~(self.found.scores < threshold)], explanations=None)
+
+    def explanations(self, threshold: float) -> list[Explanation]:
+        return [explanation.at(threshold) for explanation in self.found.explanations or ()]
 
     def draw(self, threshold: float) -> Image.Image:
         return self._shown[: len(self.at(threshold))].draw()

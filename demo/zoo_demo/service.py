@@ -83,6 +83,8 @@ class Service:
                 # So that a query has the same colour for every model.
                 found = replace(found, queries=search.texts or found.queries)
             else:
+                # All of a model's classes would be a thousand explanations that nobody asked for.
+                settings["explain"] = bool(search.texts) and not self.raw
                 found = detector.predict(image, search.texts, **settings)
             seconds = time.perf_counter() - start
         return Result(search, found, seconds, f"{detector.device}, {detector.runtime}, {detector.precision}")

@@ -72,7 +72,16 @@ def model_card(shelf: Shelf, entry: Entry) -> str:
 def detection(result: Result, threshold: float) -> str:
     found = result.at(threshold)
     return f"""<div class="result"><div>{_answer(found)}{_picture(result, threshold)}{_timing(result)}</div>
-        <div class="findings">{_counts(result, threshold)}{_table(result, found)}</div></div>"""
+        <div class="findings">{_counts(result, threshold)}{_table(result, found)}</div></div>
+        {_reasons(result, threshold)}"""
+
+
+def _reasons(result: Result, threshold: float) -> str:
+    if not (explanations := result.explanations(threshold)):
+        return ""
+    text = escape("\n\n".join(map(str, explanations)))
+    summary = "How the queries were read, and why each box was kept or dropped"
+    return f'<details class="quiet reasons"><summary>{summary}</summary><pre>{text}</pre></details>'
 
 
 def compared(result: Result, threshold: float) -> str:

@@ -80,6 +80,12 @@ def evaluate(
             "--save-predictions", "--save", help="Write the predictions as COCO results.", metavar="FILE"
         ),
     ] = None,
+    fit: Annotated[
+        bool,
+        typer.Option(
+            "--fit", help="Map the scores to the chance of being right on this data, and save that."
+        ),
+    ] = False,
     fresh: Fresh = False,
     weights: options.Weights = None,
     raw: options.Raw = False,
@@ -102,12 +108,15 @@ def evaluate(
             "--class": classes,
             "--top": top,
             "--save": save,
+            "--fit": fit,
         }
         if given := [name for name, value in running.items() if value]:
             raise UsageError(f"--predictions runs no model, so it does not go with {given[0]}.")
     suite, protocol = prepare(
         dataset, split, images, coco, metric, classes, masks, threshold, top, raw, fresh
     )
+    if fit and (raw or any(part.is_referring for part in suite.parts.values())):
+        raise UsageError("--fit needs the default answer, without --raw, on a data set of classes.")
     if predictions:
         name, files = str(predictions), files_for(suite, predictions)
         results = {key: evaluate_file(files[key], part, protocol, limit) for key, part in suite.parts.items()}
@@ -124,6 +133,8 @@ def evaluate(
     )
     if save:
         save_predictions(files, results)
+    if fit:
+        _fit(detector, results)
     if any(result.run.unreadable for result in results.values()):
         raise typer.Exit(1)
 
@@ -173,6 +184,16 @@ def run_on(
             count, reason = f"{len(run.refused):,} of {run.queries:,}", next(iter(run.refused.values()))
             note(f"{title} refused {count} queries, which count as misses. The first: {reason}")
     return results
+
+
+def _fit(detector: "Detector", results: Mapping[str, "Evaluation"]) -> None:
+    from zoo.catalogue import Catalogue
+    from zoo.evaluate import fitting
+    from zoo.evaluate.scoring import Scores
+
+    scores = [result.scores for result in results.values() if isinstance(result.scores, Scores)]
+    path, name = fitting.save(fitting.fit(scores, detector.entry.calibration), detector.entry, Catalogue())
+    note(f"Saved the fit in {path}. With -m {name}, a score is now the chance of being right on such data.")
 
 
 def files_for(suite: "Suite", path: Path) -> dict[str, Path]:

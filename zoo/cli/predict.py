@@ -29,6 +29,13 @@ def predict(
     threshold: options.Threshold = None,
     top: options.Top = None,
     masks: Annotated[bool, typer.Option("--masks", help="Give each detection a mask.")] = False,
+    rivals: Annotated[
+        list[str] | None, typer.Option("--not", help="Drop a box that this fits better.", metavar="PHRASE")
+    ] = None,
+    explain: Annotated[
+        bool,
+        typer.Option("--explain", help="Say how each query was read, and why a box was kept or dropped."),
+    ] = False,
     as_json: options.Json = False,
     save: options.Save = None,
     model: options.Model = None,
@@ -52,6 +59,7 @@ def predict(
         model, weights, device, precision, runtime, needed, has_text=bool(queries or caption)
     )
     settings: dict[str, Any] = {"threshold": threshold, "top": top, "raw": raw, "masks": masks}
+    settings |= {"rivals": rivals, "explain": explain}
     if caption is None:
         results = detector.predict_many(run.names, queries, on_error=run.report, **settings)
     else:

@@ -68,4 +68,6 @@ def _describe(found: "Detections") -> str:
         if found.masks is not None:
             rows = [[*row, area] for row, area in zip(rows, ["mask pixels", *found.masks.areas], strict=True)]
         lines.append(table(rows, right=range(1, 7), indent="  "))
+    for explanation in found.explanations or ():
+        lines += ["", *(f"  {printable(line)}" for line in str(explanation).split("\n"))]
     return "\n".join(lines)

@@ -11,7 +11,7 @@ from zoo.errors import PluginError
 from zoo.masks import Masks
 from zoo.model import Model, Size
 from zoo.query.evidence import Evidence
-from zoo.query.explaining import Explanation, Outcome, explain_inquiry, explain_name
+from zoo.query.explaining import WHOLE, Explanation, Outcome, explain_inquiry, explain_name
 from zoo.query.judging import Judge
 from zoo.query.names import Names
 from zoo.query.plan import Plan
@@ -80,6 +80,8 @@ def answer(
         outcome = Outcome(query, chosen.rows[returned == query], threshold)
         if query in judged:
             explanations.append(explain_inquiry(outcome, plan.inquiries[query], judged[query], entry.nms_iou))
+        elif not entry.family.gives_confidence:
+            explanations.append(Explanation(query, (WHOLE,), ()))
         else:
             number = numbers[columns[query][0]]
             explanations.append(explain_name(outcome, names[number], columns[query] - starts[number]))

@@ -11,6 +11,7 @@ from zoo.query.inquiry import Inquiry
 from zoo.query.judging import Judged
 from zoo.query.names import Names
 
+WHOLE = "given to the model whole"
 _MOST_DROPPED = 8
 
 
@@ -18,6 +19,8 @@ _MOST_DROPPED = 8
 class Verdict:
     box: tuple[float, ...]
     score: float
+    noun_score: float
+    """Before the conditions and rivals."""
     kept: bool
     reasons: tuple[str, ...]
 
@@ -28,6 +31,21 @@ class Explanation:
     reading: tuple[str, ...]
     verdicts: tuple[Verdict, ...]
     """The boxes that were kept, then the likeliest of those that were not."""
+
+    def at(self, threshold: float) -> "Explanation":
+        """As a higher threshold leaves it."""
+        kept: list[Verdict] = []
+        dropped: list[Verdict] = []
+        for verdict in self.verdicts:
+            if 0 < verdict.score < threshold:
+                reasons = (*verdict.reasons, f"below the threshold of {threshold:g}")
+                dropped.append(replace(verdict, kept=False, reasons=reasons))
+            else:
+                (kept if verdict.kept else dropped).append(verdict)
+        least = max((verdict.noun_score for verdict in self.verdicts), default=0) / 10
+        dropped.sort(key=lambda verdict: -verdict.noun_score)
+        likely = [verdict for verdict in dropped if verdict.noun_score > least]
+        return replace(self, verdicts=(*kept, *likely[:_MOST_DROPPED]))
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -63,9 +81,9 @@ def explain_name(outcome: Outcome, names: Names, columns: np.ndarray) -> Explana
             said.append(f"{names.labels[winners[at]][0]!r} fits it better")
         return said + ([f"it is {str(rivals[at])!r}, which was ruled out"] if rivals[at] else [])
 
-    chances = np.where(rivals == "", chances, 0)
-    verdicts = _verdicts(outcome, pairs.boxes, pairs.rows, pairs.scores, chances, reasons, None)
-    return Explanation(outcome.query, ("a name, given to the model whole",), verdicts)
+    found, chances = chances, np.where(rivals == "", chances, 0)
+    verdicts = _verdicts(outcome, pairs.boxes, pairs.rows, found, chances, reasons, None)
+    return Explanation(outcome.query, (WHOLE,), verdicts).at(outcome.threshold)
 
 
 def explain_inquiry(outcome: Outcome, inquiry: Inquiry, judged: Judged, max_iou: float) -> Explanation:
@@ -81,7 +99,7 @@ def explain_inquiry(outcome: Outcome, inquiry: Inquiry, judged: Judged, max_iou:
     # A duplicate says nothing new, but a box that a rival took does.
     found = np.where(judged.distinct(max_iou) | np.isin(judged.rows, outcome.rows), judged.found, 0)
     verdicts = _verdicts(outcome, judged.boxes, judged.rows, found, judged.scores, reasons, limit)
-    return Explanation(outcome.query, tuple(inquiry.thing.outline()), verdicts)
+    return Explanation(outcome.query, tuple(inquiry.thing.outline()), verdicts).at(outcome.threshold)
 
 
 def _verdicts(
@@ -94,14 +112,16 @@ def _verdicts(
     limit: int | None,
 ) -> tuple[Verdict, ...]:
     kept = np.isin(rows, outcome.rows)
-    likely = [at for at in np.argsort(-found) if not kept[at] and found[at] > found.max() / 10]
+    likely = [at for at in np.argsort(-found) if not kept[at] and found[at] > 0]
     verdicts = []
     for at in [*sorted(np.flatnonzero(kept), key=lambda at: -scores[at]), *likely[:_MOST_DROPPED]]:
         said = reasons(int(at))
-        if not kept[at] and scores[at] < outcome.threshold:
-            said.append(f"below the threshold of {outcome.threshold:g}")
-        elif not kept[at] and scores[at] > 0:
+        if not kept[at] and scores[at] > 0 and scores[at] >= outcome.threshold:
             asked_for_few = limit is not None and kept.sum() >= limit
             said.append(f"the query asks for {limit} at most" if asked_for_few else "not among the top")
-        verdicts.append(Verdict(tuple(boxes[at].tolist()), float(scores[at]), bool(kept[at]), tuple(said)))
+        verdicts.append(
+            Verdict(
+                tuple(boxes[at].tolist()), float(scores[at]), float(found[at]), bool(kept[at]), tuple(said)
+            )
+        )
     return tuple(verdicts)

@@ -87,7 +87,7 @@ class Judge:
             thing, holds = self.evidence.plan.rivals[phrase].thing, rival.scores >= rival.found / 2
             # "red car" takes a box from "car" by being red, whichever phrase scores higher.
             narrows = np.asarray(nouns == thing.noun).reshape(-1, 1)
-            stronger = rival.given >= np.where(narrows, given[:, None] / 2, given[:, None])
+            stronger = rival.given > np.where(narrows, given[:, None] / 2, given[:, None])
             takers[((iou(boxes, rival.boxes) > _SAME_BOX) & holds & stronger).any(axis=1)] = phrase
         return takers
 
