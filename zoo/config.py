@@ -23,7 +23,7 @@ VERIFIED = {
     "untested": "untested",
 }
 SOURCES = ("repo", "url", "path")
-HALF_PRECISIONS = ("bfloat16", "float16")
+LOW_PRECISIONS = ("bfloat16", "float16", "int8")
 _RIVAL = re.compile(r"([^{}]|\{value\}|\{noun\})+")
 
 
@@ -64,7 +64,8 @@ def _is_judging(value: Any) -> bool:
         "bare_noun": lambda flag: isinstance(flag, bool),
         "tolerance": _is_number,
         **dict.fromkeys(
-            ("sharpness", "support", "wording"), lambda number: _is_number(number) and number >= 0
+            ("sharpness", "support", "pixels", "naming", "wording"),
+            lambda number: _is_number(number) and number >= 0,
         ),
     }
     return isinstance(value, dict) and all(key in checks and checks[key](value[key]) for key in value)
@@ -101,8 +102,8 @@ _MODEL_KEYS: dict[str, _Rule] = {
     "nms_iou": _FRACTION,
     "prompt": (lambda value: _is_text(value) and value.count("{}") == 1, "text with one {} for the query"),
     "measured_precisions": (
-        lambda value: _is_texts(value) and set(value) <= set(HALF_PRECISIONS),
-        f"a list drawn from {', '.join(HALF_PRECISIONS)}",
+        lambda value: _is_texts(value) and set(value) <= set(LOW_PRECISIONS),
+        f"a list drawn from {', '.join(LOW_PRECISIONS)}",
     ),
     "synonyms": (_is_table_of(_is_texts), "a table that gives each class a list of other names"),
     "options": (lambda value: isinstance(value, dict), "a table"),

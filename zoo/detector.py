@@ -256,7 +256,9 @@ class Detector:
 
     def _instances(self, job: Job, passes: Sequence[Result], request: Request) -> dict[str, Any]:
         top = None if request.stuff else request.top
-        chosen = answer(self._model, request.plan, passes, job.size, request.threshold, top, request.explain)
+        chosen = answer(
+            self._model, request.plan, passes, job.size, request.threshold, top, request.explain, job.swatch
+        )
         if request.stuff:
             chosen = without_stuff(chosen, request)
         fields: dict[str, Any] = {"boxes": chosen.boxes, "scores": chosen.scores, "labels": chosen.labels}

@@ -8,6 +8,7 @@ from threading import Lock
 from typing import Any, TypeVar
 
 import numpy as np
+from PIL import Image
 
 from zoo.candidates import Answer, Candidates
 from zoo.errors import PluginError, WeightsError, ZooError
@@ -16,6 +17,7 @@ from zoo.masks import Masks
 from zoo.memo import Memo
 from zoo.model import Model, Size, StagedModel
 from zoo.notes import note
+from zoo.query.colours import swatch
 from zoo.query.passes import Caption, Pass, Question, columns
 from zoo.runtimes.base import to_numpy
 from zoo.sources import Source
@@ -49,6 +51,8 @@ class Job:
     features: Sequence[Any] | None = None
     key: Hashable = None
     """Set when the features are to be kept."""
+    swatch: Image.Image | None = None
+    """A small copy of the image, for a checkpoint whose colours are checked against the pixels."""
 
 
 class Engine:
@@ -67,7 +71,9 @@ class Engine:
         if key and (earlier := self._images.get(key)):
             return replace(earlier, source=source)
         picture = source.picture(resolution=None if raw else self.model.resolution, colour_profile=not raw)
-        return Job(source, raw, picture.size, picture.image.size, self.model.prepare(picture.image), key=key)
+        image = picture.image
+        small = swatch(image) if self.model.checkpoint.entry.judging.pixels and not raw else None
+        return Job(source, raw, picture.size, image.size, self.model.prepare(image), key=key, swatch=small)
 
     def run(self, jobs: Sequence[Job], passes: Passes) -> list[list[Result]]:
         """For each job, the candidates of each pass."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from PIL.Image import Image
 
 from zoo.boxes import clip
 from zoo.candidates import Candidates, Pairs
@@ -38,8 +39,9 @@ def answer(
     threshold: float,
     top: int | None,
     explain: bool = False,
+    swatch: Image | None = None,
 ) -> Selection:
-    entry, evidence = model.checkpoint.entry, Evidence(plan, passes, size)
+    entry, evidence = model.checkpoint.entry, Evidence(plan, passes, size, swatch)
     judge, starts = Judge(entry, evidence), evidence.starts
     parts, names = [], {}
     for number, candidates in enumerate(passes):

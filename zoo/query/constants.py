@@ -34,6 +34,10 @@ class Judging:
     """How quickly the score falls around that lead."""
     support: float = 0
     """What a box gains, in logits, when its attribute leads all rivals by a logit or more."""
+    pixels: float = 0
+    """What a colour loses, in logits, when none of the box's pixels have it."""
+    naming: float = 0
+    """What an attribute gains for each logit that naming it adds to the bare noun's score."""
     bare_noun: bool = False
     """A box may be found by its noun alone, without the attributes."""
     wording: float = 0.5

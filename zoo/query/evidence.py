@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from PIL.Image import Image
 
 from zoo.boxes import area, clip, iou
 from zoo.candidates import Candidates
@@ -14,8 +15,10 @@ _SAME_BOX = 0.7
 
 
 class Evidence:
-    def __init__(self, plan: Plan, passes: Sequence[Candidates], size: tuple[int, int]) -> None:
-        self.plan, self.passes, self.size = plan, passes, size
+    def __init__(
+        self, plan: Plan, passes: Sequence[Candidates], size: tuple[int, int], swatch: Image | None
+    ) -> None:
+        self.plan, self.passes, self.size, self.swatch = plan, passes, size, swatch
         self.boxes = [clip(candidates.boxes, size) for candidates in passes]
         self.starts = np.cumsum([0, *(candidates.scores.shape[1] for candidates in passes)])
 

@@ -11,11 +11,13 @@ import numpy as np
 from zoo.boxes import iou, non_maximum_suppression
 from zoo.catalogue import Entry
 from zoo.query.calibrating import chance, logit, sigmoid
+from zoo.query.colours import colours_lacking
 from zoo.query.evidence import Evidence
 from zoo.query.form import Attribute, Position, Relation, Size
 from zoo.query.inquiry import Check, Contest, Inquiry
 from zoo.query.ordering import position_fit, size_fit
 from zoo.query.relations import between, first_by_distance, relation_fit
+from zoo.query.words import meanings
 
 _FEWEST_BOXES, _MOST_BOXES, _MOST_OTHERS = 48, 1000, 64
 _SAME_BOX = 0.5
@@ -23,7 +25,7 @@ _SAME_BOX = 0.5
 _LOOSE_IOU = 0.75
 # What a box keeps when geometry speaks against it. The model may have missed the other thing of a relation.
 _LEFT_BY_RELATION, _LEFT_BY_POSITION = 0.12, 0.01
-_NEIGHBOUR_HANDICAP = 0.5
+_NEIGHBOUR_HANDICAP = 0.8
 _BY_DISTANCE = ("nearest", "farthest")
 
 
@@ -135,7 +137,7 @@ class Judge:
     def _check(self, check: Check, inquiry: Inquiry, judged: Judged) -> Factor | None:
         condition, thing, size = check.condition, inquiry.thing, self.evidence.size
         if isinstance(condition, Attribute) and check.contest:
-            return self._attribute(condition, check.contest, judged)
+            return self._attribute(condition, check.contest, inquiry, judged)
         # What would be reported counts as there. If nothing would, the likeliest boxes do.
         level = min(self.entry.threshold, judged.scores.max() / 2)
         present = _sureness(judged.scores, level, 4) * judged.distinct(self.entry.nms_iou)
@@ -163,14 +165,27 @@ class Judge:
         logits = logit(self.evidence.scores(wanted, judged.number, judged.rows))
         return logits[:, : len(contest.asked)], logits[:, len(contest.asked) :]
 
-    def _attribute(self, attribute: Attribute, contest: Contest, judged: Judged) -> Factor | None:
+    def _attribute(
+        self, attribute: Attribute, contest: Contest, inquiry: Inquiry, judged: Judged
+    ) -> Factor | None:
         if not contest.rivals:
             return None
         (asked, rivals), judging = self._contest(contest, judged), self.entry.judging
+        if attribute.kind == "colour" and self.evidence.swatch:
+            lacking = colours_lacking(self.evidence.swatch, judged.boxes, self.evidence.size)
+            groups = [meanings("colour")[value] for value in attribute.values]
+            asked = asked - judging.pixels * np.column_stack([lacking[name] for name in groups])
+            rivals = rivals - judging.pixels * np.column_stack(
+                [lacking[name] for name in contest.rival_names]
+            )
         own = asked.max(axis=1) if attribute.either else asked.mean(axis=1)
         if attribute.negated:
             lead = own - rivals.max(axis=1)
             return Factor(f"not {attribute.words}", sigmoid(-lead * judging.sharpness))
+        if len(inquiry.finders) > 1:
+            columns = [self.evidence.plan.columns[phrase][0] for phrase in inquiry.finders]
+            named, bare = logit(self.evidence.scores(columns, judged.number, judged.rows)).T
+            own = own + judging.naming * (named - bare)
         rivals = rivals - _NEIGHBOUR_HANDICAP * np.array(contest.near)
         lead, before = own - rivals.max(axis=1), np.maximum(judged.scores, 1e-7)
         raised = sigmoid(logit(before) + judging.support * lead.clip(0, 1)) / before
