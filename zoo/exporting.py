@@ -3,6 +3,7 @@
 import json
 import shutil
 import tempfile
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from zoo.runtimes.pytorch import TorchRuntime
 _KEPT_SETTINGS = (
     *("description", "licence", "accuracy", "verified", "abilities", "assumes_presence", "threshold"),
     *("nms_iou", "prompt", "measured_precisions", "synonyms", "options", "tokenizer", "extra_files"),
+    *("whole_expressions", "calibration", "judging"),
 )
 
 
@@ -75,6 +77,7 @@ def write_description(manifest: dict[str, Any], folder: Path, story: str) -> Non
 def kept_settings(entry: Entry) -> dict[str, Any]:
     """Those that travel with a model's folder."""
     settings = {name: value for name in _KEPT_SETTINGS if (value := getattr(entry, name)) is not None}
+    settings |= {name: asdict(settings[name]) for name in ("calibration", "judging") if name in settings}
     settings["abilities"] = sorted(entry.abilities)
     settings["extra_files"] = {name: url for name, url in entry.extra_files.items() if url}
     return settings

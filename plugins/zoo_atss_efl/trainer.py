@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from zoo import UsageError
 from zoo.catalogue import Entry
 from zoo.data import Dataset
+from zoo.notes import note
 from zoo.plugin import Checkpoint
 from zoo.train import Trainer, repeat_factors, shuffled_batches
 from zoo_atss_efl import weights
@@ -21,6 +22,8 @@ from zoo_atss_efl.loss import EqualizedFocalLoss
 from zoo_atss_efl.network import Network
 from zoo_atss_efl.objective import Targets, losses
 from zoo_atss_efl.recipes import RECIPES, AtssRecipe
+
+_TINY_PIXELS = 12
 
 Batch = tuple[Tensor, Tensor, Targets]
 """Bytes (batch, height, width, 3), where they are not padding (batch, 1, height, width), and the targets."""
@@ -60,6 +63,7 @@ class AtssTrainer(Trainer[AtssRecipe]):
             long_side = round(design.long_side * recipe.size / design.short_side)
             design = replace(design, short_side=recipe.size, long_side=long_side)
         self.design = design
+        _note_tiny_objects(dataset, design)
 
         detector = Network(design)
         detector.initialize(recipe.prior)
@@ -129,3 +133,17 @@ class AtssTrainer(Trainer[AtssRecipe]):
             "options": {**self.entry.options, **asdict(self.design), "classes": classes},
             "synonyms": {name: self.entry.synonyms[name] for name in classes if name in self.entry.synonyms},
         }
+
+
+def _note_tiny_objects(dataset: Dataset, design: Design) -> None:
+    sides = [
+        (one.boxes[:, 2:] - one.boxes[:, :2]).min(axis=1)
+        * design.resized((one.width, one.height))[0]
+        / one.width
+        for one in dataset.samples
+    ]
+    if (typical := np.median(np.concatenate(sides))) < _TINY_PIXELS:
+        note(
+            f"At size {design.short_side}, half of the objects are under {math.ceil(typical)} pixels across, "
+            f"which is hard to learn. Try --set size={2 * design.short_side}, or cut the photos into tiles."
+        )

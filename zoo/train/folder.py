@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from filelock import FileLock, Timeout
 
-from zoo.errors import UsageError, brief
+from zoo.errors import UsageError, WeightsError, brief
 from zoo.files import flush
 from zoo.manifest import CURVES, MANIFEST, RECORD, read_json
 from zoo.obtaining import WEIGHT_FILES
@@ -111,12 +111,17 @@ class RunFolder:
     def writing(self) -> Iterator[None]:
         try:
             yield
+        except WeightsError as error:
+            raise self._unwritable(error.__cause__ or error) from error
         except (OSError, RuntimeError) as error:
             # PyTorch answers a failed write with an error of its own, about its position in the file.
             if not isinstance(cause := error if isinstance(error, OSError) else error.__context__, OSError):
                 raise
-            raise TrainingError(f"Cannot write to {self.path}: {brief(cause)}.{self.kept()}") from error
+            raise self._unwritable(cause) from error
 
     def kept(self) -> str:
         """A sentence, with a leading space, for the end of an error."""
         return f" The last good checkpoint is {path}." if (path := self.path / CHECKPOINT).is_file() else ""
+
+    def _unwritable(self, cause: BaseException) -> TrainingError:
+        return TrainingError(f"Cannot write to {self.path}: {brief(cause)}.{self.kept()}")

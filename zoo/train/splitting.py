@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,13 +28,13 @@ def read_parts(
     training = read_dataset(path, split=split, images=images, prefer=["train", "trainval"])
     _require_labels(training, "train on")
     if val or val_split:
-        validation = read_dataset(val or path, split=val_split, images=images, prefer=["val"])
+        validation = _read_validation(val or path, val_split, images)
         _require_labels(validation, "validate on")
         if shared := len(validation) - len(_without(validation, training.samples)):
             note(f"{shared} validation images are also trained on, so the figures will be too good.")
         return training, validation
     if len(names := matching("val", training.splits)) == 1 and names[0] != training.split:
-        validation = read_dataset(path, split=names[0], images=images)
+        validation = _read_validation(path, names[0], images)
         parts = (
             (training, _without(validation, training.samples))
             if training.split
@@ -67,6 +68,13 @@ def digest(dataset: Dataset) -> str:
         arrays = sample.boxes, sample.classes, sample.ignored
         total.update(ascii((sample.name, sample.expressions, [part.tolist() for part in arrays])).encode())
     return total.hexdigest()
+
+
+def _read_validation(path: Path, split: str | None, images: Path | None) -> Dataset:
+    if images:
+        with suppress(DataError):  # That folder may hold only the training images, as COCO's does.
+            return read_dataset(path, split=split, images=images, prefer=["val"])
+    return read_dataset(path, split=split, prefer=["val"])
 
 
 def _hold_out(dataset: Dataset) -> tuple[Dataset, Dataset]:

@@ -35,7 +35,7 @@ def trained_entry(trainer: Trainer[Any]) -> Entry:
     """What was measured on other weights does not pass to these."""
     entry = trainer.entry
     settings = kept_settings(entry) | {"measured_precisions": [], "verified": "real"}
-    for name in ("accuracy", "licence", "threshold", "calibration"):
+    for name in ("accuracy", "licence", "threshold", "calibration", "judging"):
         settings.pop(name, None)
     return Entry.of(entry.name, entry.family, {**settings, **trainer.settings()})
 
