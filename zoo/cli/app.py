@@ -15,6 +15,8 @@ from zoo.cli import (
     demo,
     doctor,
     evaluate,
+    label,
+    labelling,
     models,
     predict,
     segment,
@@ -28,6 +30,7 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_mar
 app.command()(predict.predict)
 app.command()(segment.segment)
 app.command()(ask.ask)
+app.command(cls=labelling.Command)(label.label)
 app.command()(train.train)
 app.command("eval")(evaluate.evaluate)
 app.command()(compare.compare)
