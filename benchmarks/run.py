@@ -16,6 +16,7 @@ import glip
 import latency
 import masks
 import mdetr
+import openseed
 import processes
 
 SECTIONS = {
@@ -25,6 +26,7 @@ SECTIONS = {
     "families": latency.families,
     "glip": glip.glip,
     "mdetr": mdetr.mdetr,
+    "openseed": openseed.openseed,
     "masks": masks.masks,
     "atss-efl": atss_efl.atss_efl,
     "demo": demo.serving,
