@@ -24,12 +24,12 @@ def owlvit(scratch: Path) -> None:
 
 
 def data_sets(scratch: Path) -> None:
-    """OWL-ViT's default answer on phrases, and on images unlike its training data."""
+    """OWL-ViT's default answer on everyday photos, and on images unlike its training data."""
     if not SHARED:
         print(_SKIPPED)
         return
     cells = ["--split", "test", *(f"--class={wording}" for wording in _CELLS)]
-    for name, options in {"attributes": [], "refcoco": [], "refs_hard": [], "bccd": cells}.items():
+    for name, options in {"coco_val": [], "bccd": cells}.items():
         print(run(*ZOO, "eval", SHARED / "data" / name, "-m", "owlvit-b32", *options), flush=True)
 
 

@@ -18,6 +18,7 @@ import masks
 import mdetr
 import openseed
 import processes
+import queries
 
 SECTIONS = {
     "processes": processes.whole_processes,
@@ -32,6 +33,8 @@ SECTIONS = {
     "demo": demo.serving,
     "accuracy": accuracy.owlvit,
     "data-sets": accuracy.data_sets,
+    "query-gains": queries.gains,
+    "query-cost": queries.cost,
     "comparison": accuracy.comparison,
     "evaluation": evaluation.scoring,
 }

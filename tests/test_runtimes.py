@@ -19,7 +19,7 @@ from zoo import cache, checkpoint, samples
 from zoo.plugin import Stage, StagedModel
 from zoo.precision import agrees_on_samples
 from zoo.runtimes.choice import Choice
-from zoo.runtimes.converted import has_bfloat16
+from zoo.runtimes.converted import has_bfloat16, has_int8
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -37,6 +37,32 @@ def command(folder):
 def start(folder):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen([sys.executable, "-m", "zoo", *command(folder)], text=True, **pipes)
+
+
+def test_int8_is_the_default_where_it_was_measured_and_stays_near_float32(owl):
+    if not has_int8() or owl.device != "cpu":
+        pytest.skip("int8 needs a CPU with VNNI")
+    assert owl.precision == "int8"
+    exact = zoo.load(owl.name, precision="float32")
+    for photo, queries in samples.QUERIES.items():
+        found = owl.predict(photo, queries, threshold=0.2)
+        for label, score, box in exact.predict(photo, queries, threshold=0.4):
+            twin = max(found.filter(label), key=lambda other: overlap(other.box, box))
+            assert overlap(twin.box, box) > 0.95 and twin.score == pytest.approx(score, abs=0.1)
+
+
+def test_int8_is_refused_where_it_would_overflow():
+    if not has_int8():
+        pytest.skip("int8 needs a CPU with VNNI")
+    code = "from zoo.runtimes.quantising import is_exact; print(is_exact())"
+    for limit, verdict in (("ALL", "True"), ("AVX2", "False")):
+        env = environment(ONEDNN_MAX_CPU_ISA=limit)
+        assert subprocess.check_output([sys.executable, "-c", code], env=env, text=True).strip() == verdict
+
+
+def test_int8_is_refused_for_a_model_without_it(tmp_path):
+    with pytest.raises(zoo.ZooError, match="int8"):
+        toys.load(Staged, tmp_path, precision="int8")
 
 
 def test_two_processes_at_once_prepare_once(standin, empty_cache):

@@ -65,7 +65,9 @@ def provider_entry(catalogue: Catalogue) -> Entry:
 def load_checkpoint(checkpoint: Checkpoint, choice: Choice, provider: Provider | None = None) -> Detector:
     provider = provider or _provider(choice)
     model_class, entry = checkpoint.model_class, checkpoint.entry
-    fastest = choice.runtime_for(staged=issubclass(model_class, StagedModel))
+    fastest = choice.runtime_for(
+        staged=issubclass(model_class, StagedModel), measured=entry.measured_precisions
+    )
     half = fastest.precision
 
     def detector(precision: str) -> Detector:
@@ -91,7 +93,9 @@ def _provider(choice: Choice, catalogue: Catalogue | None = None) -> Provider:
 
     def detector() -> Detector:
         try:
-            return load_checkpoint(obtain(entry()), choice)
+            # Few models have an int8 form, so a request for it is about the detector alone.
+            own = replace(choice, precision="auto") if choice.precision == "int8" else choice
+            return load_checkpoint(obtain(entry()), own)
         except OfflineError as error:
             name = entry().name
             raise OfflineError(f"Masks come from {name}, which `zoo pull {name}` fetches. {error}") from error

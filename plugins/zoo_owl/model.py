@@ -30,17 +30,18 @@ class Owl(StagedModel):
         positions = checkpoint.config.get("text_config", {}).get("max_position_embeddings", 16)
         self.limits = Limits(tokens_per_query=positions - 2)
         self.encode_phrases = PhraseEncoder(self.tokenizer, partial(self.run, "text"))
-        self.pads = checkpoint.config["model_type"] == "owlv2"
+
+    @property
+    def pads(self) -> bool:
+        return bool(self.checkpoint.config["model_type"] == "owlv2")
 
     def build_stages(self) -> Mapping[str, Stage]:
         from zoo_owl.stages import build
 
-        return build(self.checkpoint)
+        return build(self.checkpoint, partial(_prepare, Processing.of(self.checkpoint), self.pads))
 
     def prepare(self, image: Image.Image) -> np.ndarray:
-        if self.pads:
-            return pad_and_resize(np.asarray(image), self.processing.resolution)
-        return self.processing.resize(image)
+        return _prepare(self.processing, self.pads, image)
 
     def encode_images(self, pixels: np.ndarray) -> Sequence[Any]:
         return self.run("image", pixels)
@@ -53,3 +54,7 @@ class Owl(StagedModel):
         return super().match(
             features, text, [(max(size), max(size)) for size in sizes] if self.pads else sizes
         )
+
+
+def _prepare(processing: Processing, pads: bool, image: Image.Image) -> np.ndarray:
+    return pad_and_resize(np.asarray(image), processing.resolution) if pads else processing.resize(image)

@@ -1,9 +1,12 @@
 """Transformers' OWL network in three stages. Nearly all the work is in the one that needs no text."""
 
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
+from PIL.Image import Image
 from torch import Tensor, nn
 
 from zoo.nn import Normalize, example_features, example_pixels, example_tokens, load_network, unit_length
@@ -12,7 +15,7 @@ from zoo.plugin import Checkpoint, Processing, Stage
 _EPS = 1e-6
 
 
-def build(checkpoint: Checkpoint) -> dict[str, Stage]:
+def build(checkpoint: Checkpoint, prepare: Callable[[Image], np.ndarray]) -> dict[str, Stage]:
     second = checkpoint.config["model_type"] == "owlv2"
     network_class = transformers.Owlv2ForObjectDetection if second else transformers.OwlViTForObjectDetection
     network = load_network(network_class, checkpoint)
@@ -23,7 +26,9 @@ def build(checkpoint: Checkpoint) -> dict[str, Stage]:
     features = [example_features(1, patches, width) for width in (4, text.hidden_size, 1, 1)]
     return {
         "image": Stage(
-            ImageStage(network, towers, Processing.of(checkpoint)), [[pixels.float() if second else pixels]]
+            ImageStage(network, towers, Processing.of(checkpoint)),
+            [[pixels.float() if second else pixels]],
+            int8=prepare,
         ),
         "text": Stage(
             TextStage(towers), [[example_tokens(n, 3 + n, text.vocab_size)] for n in (2, 5)], float32=True

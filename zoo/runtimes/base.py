@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 if TYPE_CHECKING:
+    from PIL.Image import Image
     from torch import Tensor, nn
 
     from zoo.checkpoint import Checkpoint
@@ -26,6 +27,8 @@ class Stage:
     differ may take any length; the others are fixed. The CPU runs one image at a time."""
     float32: bool = False
     """Never run in half precision."""
+    int8: "Callable[[Image], np.ndarray] | None" = None
+    """Lets an image stage run in int8: it turns a photo into the stage's input, to find the ranges on."""
 
 
 BuildStages = Callable[[], Mapping[str, Stage]]

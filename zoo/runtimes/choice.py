@@ -3,17 +3,18 @@
 import ctypes
 import re
 import sys
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from zoo.config import HALF_PRECISIONS
+from zoo.config import LOW_PRECISIONS
 from zoo.errors import UsageError, ZooError, suggestion
 from zoo.runtimes.base import Runtime
 
 RUNTIMES = ("auto", "torch", "openvino")
-PRECISIONS = ("auto", "float32", *HALF_PRECISIONS)
+PRECISIONS = ("auto", "float32", *LOW_PRECISIONS)
 
 
 @dataclass(frozen=True)
@@ -45,14 +46,23 @@ class Choice:
             _require(device)
         return cls(device, runtime, precision)
 
-    def runtime_for(self, *, staged: bool) -> Runtime:
-        """With precision `auto`, this is the fastest one here, which has yet to prove itself."""
+    def runtime_for(self, *, staged: bool, measured: Collection[str] = ()) -> Runtime:
+        """With precision `auto`, this is the fastest one here, which has yet to prove itself.
+
+        int8 is chosen only if it is among the precisions that were `measured`.
+        """
         if self.runtime == "openvino" and not staged:
             raise UsageError("This model has no stages to convert, so it runs only with --runtime torch.")
         if staged and self.device == "cpu" and self.runtime != "torch" and find_spec("openvino"):
-            from zoo.runtimes.converted import OpenVinoRuntime, has_bfloat16
+            from zoo.runtimes.converted import OpenVinoRuntime, has_bfloat16, has_int8
 
+            if self.precision == "int8" and not has_int8():
+                raise ZooError("int8 needs an x86 CPU with VNNI, and this is not one. Leave out --precision.")
+            if self.precision == "auto" and "int8" in measured and has_int8():
+                return OpenVinoRuntime("cpu", "int8")
             return OpenVinoRuntime("cpu", self._precision("bfloat16" if has_bfloat16() else "float32"))
+        if self.precision == "int8":
+            raise UsageError("int8 runs only on the openvino runtime, on the CPU.")
         import torch
 
         from zoo.runtimes.pytorch import TorchRuntime

@@ -9,10 +9,9 @@ import numpy as np
 import torch
 
 from zoo.errors import brief
-from zoo.files import flush
 from zoo.notes import note
 from zoo.runtimes.base import Stage, to_numpy
-from zoo.runtimes.converted import Graph, release_memory
+from zoo.runtimes.converted import Graph, release_memory, save_graph
 from zoo.runtimes.ov import openvino
 
 _KEEP_FLOAT32 = "precise_0"  # OpenVINO 2027 drops this mark, hence the cap in pyproject.toml.
@@ -23,23 +22,17 @@ def convert_stages(stages: Mapping[str, Stage], folder: Path) -> dict[str, Any]:
     """Write each stage's graph and describe it. A stage that does not convert is described as None."""
     manifest: dict[str, Any] = {}
     for number, (name, stage) in enumerate(stages.items()):
-        files = [folder / f"stage{number}.{suffix}" for suffix in ("xml", "bin")]
-        for file in files:
-            file.unlink(missing_ok=True)  # Another process may have the old one mapped.
         try:
-            _convert(stage, files)
+            manifest[name] = _convert(stage, folder / f"stage{number}.xml") | {"float32": stage.float32}
         except (OSError, MemoryError):
             raise
         except Exception as error:
             note(f"Stage {name!r} did not convert ({brief(error)}), so it runs in PyTorch.")
             manifest[name] = None
-            continue
-        sizes = {file.name: file.stat().st_size for file in files}
-        manifest[name] = {"file": files[0].name, "sizes": sizes, "float32": stage.float32}
     return manifest
 
 
-def _convert(stage: Stage, files: list[Path]) -> None:
+def _convert(stage: Stage, path: Path) -> dict[str, Any]:
     module = stage.module.eval().requires_grad_(False)
     first, last = tuple(stage.examples[0]), stage.examples[-1]
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
@@ -47,17 +40,13 @@ def _convert(stage: Stage, files: list[Path]) -> None:
         graph = openvino.convert_model(traced, example_input=first, input=_input_shapes(stage))
         _keep_coordinates_exact(graph)
         expected = module(*last)
-    try:
-        openvino.save_model(graph, files[0], compress_to_fp16=False)
-    except RuntimeError as error:  # A full disk must not be remembered as a stage that cannot convert.
-        raise OSError(brief(error)) from error
-    for file in files:
-        flush(file)
+    saved = save_graph(graph, path)
     del traced, graph
     release_memory()
-    actual = Graph(files[0], "float32")(*(tensor.numpy() for tensor in last))
+    actual = Graph(path, "float32")(*(tensor.numpy() for tensor in last))
     if not all(_agree(to_numpy(a), to_numpy(b)) for a, b in zip(actual, expected, strict=True)):
         raise ValueError("the graph's results differ from PyTorch's")
+    return saved
 
 
 def _input_shapes(stage: Stage) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import platform
 import sys
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,8 @@ import numpy as np
 
 from zoo import cache
 from zoo.checkpoint import Checkpoint
+from zoo.errors import UsageError, brief
+from zoo.files import flush
 from zoo.notes import note
 from zoo.runtimes.base import BuildStages, RunStage, Runtime, to_numpy
 from zoo.runtimes.ov import openvino
@@ -36,20 +39,28 @@ class OpenVinoRuntime(Runtime):
             note(f"Preparing {checkpoint.entry.name} for this CPU. This happens once.")
             return convert_stages(stages, folder)
 
+        def quantise() -> dict[str, Any]:
+            from zoo.runtimes.quantising import quantise_stages
+
+            return quantise_stages(build(), manifest, folder)
+
         def whole(manifest: dict[str, Any]) -> bool:
             files = [item for graph in manifest.values() if graph for item in graph["sizes"].items()]
             return all((folder / name).stat().st_size == size for name, size in files)
 
         # The manifest is written last, so graphs that a killed process left are never used.
         manifest = cache.remembered(folder / "graphs.json", convert, whole)
+        precision = self.precision
+        if precision == "int8":
+            if not (smaller := cache.remembered(folder / "int8.json", quantise, whole)):
+                raise UsageError(f"{checkpoint.entry.name} has no int8 form. Leave out --precision.")
+            manifest, precision = manifest | smaller, "bfloat16" if has_bfloat16() else "float32"
         if build.cache_info().currsize and all(manifest.values()):
             build.cache_clear()
             release_memory()
         with ThreadPoolExecutor() as pool:
             graphs = {
-                name: pool.submit(
-                    Graph, folder / graph["file"], "float32" if graph["float32"] else self.precision
-                )
+                name: pool.submit(Graph, folder / graph["file"], "float32" if graph["float32"] else precision)
                 for name, graph in manifest.items()
                 if graph
             }
@@ -57,21 +68,22 @@ class OpenVinoRuntime(Runtime):
         for name in manifest.keys() - stages.keys():
             from zoo.runtimes.pytorch import TorchRuntime
 
-            stages[name] = TorchRuntime(self.device, self.precision).load_stage(build()[name])
+            stages[name] = TorchRuntime(self.device, precision).load_stage(build()[name])
         return stages
 
 
 class Graph:
     """One converted stage, ready to run."""
 
-    def __init__(self, path: Path, precision: str) -> None:
+    def __init__(self, source: Any, precision: str) -> None:
+        """`source` is a file, or a graph in memory."""
         settings = {
             "INFERENCE_PRECISION_HINT": _TYPE_NAMES[precision],
             "PERFORMANCE_HINT": "LATENCY",
             # Pinned threads of two processes would crowd onto the same cores.
             "ENABLE_CPU_PINNING": False,
         }
-        self._request = _core().compile_model(path, "CPU", settings).create_infer_request()
+        self._request = _core().compile_model(source, "CPU", settings).create_infer_request()
         self._lock = Lock()
 
     def __call__(self, *inputs: Any) -> tuple[np.ndarray, ...]:
@@ -86,6 +98,30 @@ def release_memory() -> None:
     if sys.platform == "linux":
         with suppress(AttributeError):  # Other C libraries have no such function.
             ctypes.CDLL(None).malloc_trim(0)
+
+
+def save_graph(graph: Any, path: Path) -> dict[str, Any]:
+    """Write it, and describe its files for a manifest."""
+    files = path, path.with_suffix(".bin")
+    for file in files:
+        file.unlink(missing_ok=True)  # Another process may have the old one mapped.
+    try:
+        openvino.save_model(graph, path, compress_to_fp16=False)
+    except RuntimeError as error:  # A full disk must not be remembered as a stage that cannot convert.
+        raise OSError(brief(error)) from error
+    for file in files:
+        flush(file)
+    return {"file": path.name, "sizes": {file.name: file.stat().st_size for file in files}}
+
+
+@once
+def has_int8() -> bool:
+    """Every x86 CPU with bfloat16 has VNNI too. Nothing was measured on other kinds."""
+    if platform.machine().lower() not in ("x86_64", "amd64"):
+        return False
+    from zoo.runtimes.quantising import is_exact
+
+    return has_bfloat16() or is_exact()
 
 
 def has_bfloat16() -> bool:
