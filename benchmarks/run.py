@@ -18,6 +18,7 @@ import masks
 import mdetr
 import openseed
 import processes
+import training
 import queries
 
 SECTIONS = {
@@ -30,6 +31,8 @@ SECTIONS = {
     "openseed": openseed.openseed,
     "masks": masks.masks,
     "atss-efl": atss_efl.atss_efl,
+    "training": training.defaults,
+    "long-tail": training.long_tail,
     "demo": demo.serving,
     "accuracy": accuracy.owlvit,
     "data-sets": accuracy.data_sets,

@@ -7,8 +7,10 @@ from zoo.catalogue import Catalogue
 from zoo.config import read_config
 from zoo.errors import ConfigError
 from zoo.family import VOCABULARIES
+from zoo.obtaining import has_weights
 
-BUILT_IN = list(read_config(ROOT / "zoo.toml").models)
+# A recipe for `zoo train` has no weights to describe or run.
+BUILT_IN = [name for name in read_config(ROOT / "zoo.toml").models if has_weights(Catalogue()[name])]
 
 
 @pytest.mark.parametrize("name", BUILT_IN)

@@ -18,7 +18,7 @@ from zoo.detector import Detector
 from zoo.errors import UsageError, suggestion
 from zoo.loading import load_checkpoint, provider_entry
 from zoo.notes import logger
-from zoo.obtaining import download_folder, is_on_disk, obtain
+from zoo.obtaining import download_folder, has_weights, is_on_disk, obtain
 from zoo.runtimes.choice import Choice
 from zoo_demo.files import bytes_in
 from zoo_demo.tasks import tasks_of
@@ -51,7 +51,9 @@ class Shelf:
     def __init__(self, catalogue: Catalogue, first: Checkpoint, choice: Choice, budget: float) -> None:
         """`first` is the model that the page opens on, and `budget` is in bytes."""
         self.first, self.choice, self._budget = first, choice, budget
-        offered = {name: entry for name, entry in catalogue.entries.items() if tasks_of(entry)}
+        offered = {
+            name: entry for name, entry in catalogue.entries.items() if tasks_of(entry) and has_weights(entry)
+        }
         self.entries = offered | {first.entry.name: first.entry}
         self.provider_entry = cache(partial(provider_entry, catalogue))
         # It takes a place on the shelf like any other, so all the models share it.
