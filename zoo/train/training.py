@@ -25,6 +25,8 @@ from zoo.train.stepping import Stepper, accelerator_for, precision_for
 
 Location = str | os.PathLike[str]
 
+_PRECISIONS = ("auto", "float32", "bfloat16", "float16")
+
 
 def train(
     model: Location,
@@ -44,6 +46,8 @@ def train(
     catalogue: Catalogue | None = None,
 ) -> dict[str, Any] | None:
     """As `zoo train`. Gives the content of `training.json`; of several processes, only the first does."""
+    if precision not in _PRECISIONS:
+        raise UsageError(f"Cannot train in {precision!r}. Use {', '.join(_PRECISIONS)}.")
     choice, catalogue, out = Choice.of(device, "torch", precision), catalogue or Catalogue(), Path(out)
     entry = find_entry(catalogue, os.fspath(model))
     catalogue.require(entry, [Ability.TRAINING])

@@ -76,7 +76,7 @@ def validate(
         if members := [one for one in classes.values() if one["group"] == group and "AP" in one]:
             means = {key: float(np.mean([one[key] for one in members])) for key in ("AP", "AP50", "AP75")}
             groups[group] = {"classes": len(members), **means}
-    figures = {f"AP{group[0]}": means["AP"] for group, means in groups.items()}
+    figures = {f"AP{group[0]}": means["AP"] for group, means in groups.items() if len(groups) > 1}
     figures = scores.summary(threshold) | figures
     return {"figures": figures, "threshold": threshold, "groups": groups, "classes": classes}
 
