@@ -224,8 +224,8 @@ def test_predict_many_with_a_bad_image(colours):
 def test_only_equal_sizes_share_a_batch(tmp_path):
     detector = toys.load(Recording, tmp_path)
     detector._engine.batch_size = 4
-    images = [painted((width, 200), red=(1, 0)) for width in (400, 800, 400, 400, 80)]
-    assert [found.boxes[0, 0] for found in detector.predict_many(images, "red")] == [100, 200, 100, 100, 20]
+    images = [painted((width, 200), red=(1, 0)) for width in (400, 600, 400, 400, 80)]
+    assert [found.boxes[0, 0] for found in detector.predict_many(images, "red")] == [100, 150, 100, 100, 20]
     assert detector._model.batches == [3, 1, 1]
 
 

@@ -199,6 +199,17 @@ def test_the_contact_sheet_has_the_least_sure_first(command, tmp_path):
     assert shown == [["none"], ["small%20%231", "middle", "large"]]
 
 
+def test_tiles_reach_the_model(command):
+    scene((1200, 900), red=[(500, 400, 508, 408)], blue=[(0, 0, 300, 300)]).save("a.png")
+    for options, count in (
+        (["--no-tile"], 0),
+        (["--tile"], 1),
+        (["--tile-size", 300], 1),
+    ):
+        assert command("label", "a.png", "red", "--out", "set", "--fresh", *options).returncode == 0
+        assert len(read_dataset("set").samples[0].boxes) == count
+
+
 def test_links_and_urls(command, tmp_path):
     fill_folder(tmp_path / "photos", 2)
     with serving(lambda path: (200, {}, Path("photos/1.png").read_bytes())) as (url, requests):
@@ -224,12 +235,14 @@ def test_wrong_usage_writes_nothing(command, tmp_path):
         (["red", "--out", "set", "--val", 20], "0.2"),
         (["red", "--out", "set", "--threshold", 2], "threshold"),
         (["red", "--out", "set", "--workers", 2], "--ray"),
+        (["red", "--out", "set", "--not", "red"], "ruled out"),
         (["--out", "set"], "at least one query"),
     ]:
         assert_one_line_error(command("label", "mine/images", *arguments), 2, words)
     assert [path.name for path in tmp_path.rglob("*")] == ["mine", "images", "0.png"]
 
 
+@pytest.mark.full
 def test_real_photos_in_every_orientation(command, shared, needs_hub):
     photos = [shared / f"data/image_formats/Portrait_{number}.jpg" for number in (1, 3, 6, 7)]
     result = command(

@@ -143,6 +143,7 @@ def test_an_output_within_the_source_is_not_labelled_again(command, photos):
         (["--threshold", 0.7], "--threshold"),
         (["--format", "yolo"], "--format"),
         (["--masks"], "--masks"),
+        (["--not", "car"], "--not"),
     ],
 )
 def test_another_run_is_refused_until_fresh(command, photos, more, cause):

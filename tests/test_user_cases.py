@@ -7,6 +7,7 @@ from PIL import Image
 import zoo
 from support import GIRAFFE_BOX, STANDINS, overlap
 from zoo import samples
+from zoo.tiling import tiles_for
 
 every_family = pytest.mark.parametrize("kind", ["owlvit", *STANDINS])
 MANY = [
@@ -210,3 +211,23 @@ def test_a_large_photo_has_boxes_in_its_own_pixels(owl, scene, tmp_path):
     for name in ("large.jpg", "large.bmp"):
         image.resize((image.width * 7, image.height * 7)).save(tmp_path / name)
         assert overlap(owl.predict(tmp_path / name, query).boxes[0], np.multiply(box, 7)) > 0.8
+
+
+@pytest.mark.parametrize("upright", [False, pytest.param(True, marks=pytest.mark.full)])
+def test_a_strip_is_tiled_with_no_flag(owl, scene, upright):
+    photo, query, box = scene
+    image = Image.open(photo)
+    left, top = (0, 2750) if upright else (2750, 0)
+    strip = Image.new("RGB", (image.width, 6000) if upright else (6000, image.height), "white")
+    strip.paste(image, (left, top))
+    (found,) = owl.predict(strip, query)
+    assert overlap(found.box, np.add(box, (left, top) * 2)) > 0.7
+
+
+def test_a_thing_on_a_seam_gets_one_box(owl, giraffe):
+    seam = tiles_for((1920, 1080), 768, True)[0].box[2:]
+    left, top = (seam - np.reshape(GIRAFFE_BOX, (2, 2)).mean(axis=0)).astype(int).tolist()
+    image = Image.new("RGB", (1920, 1080), "white")
+    image.paste(Image.open(giraffe), (left, top))
+    (found,) = owl.predict(image, "giraffe", tile=True)
+    assert overlap(found.box, np.add(GIRAFFE_BOX, (left, top) * 2)) > 0.7

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from zoo.detections import Detection, Detections
     from zoo.detector import Detector
     from zoo.loading import load
+    from zoo.video import frames
 
 __all__ = [
     "Detection",
@@ -23,11 +24,18 @@ __all__ = [
     "UsageError",
     "WeightsError",
     "ZooError",
+    "frames",
     "load",
 ]
 
 # Imported on first use, so that `zoo --help` and plugin discovery stay quick.
-_HOMES = {"Detection": "detections", "Detections": "detections", "Detector": "detector", "load": "loading"}
+_HOMES = {
+    "Detection": "detections",
+    "Detections": "detections",
+    "Detector": "detector",
+    "frames": "video",
+    "load": "loading",
+}
 
 
 def __getattr__(name: str) -> Any:

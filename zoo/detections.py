@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 import numpy as np
 from PIL import Image
 
-from zoo import label_maps
+from zoo import conversions, label_maps
 from zoo.drawing import draw_boxes, draw_map, draw_masks, save_picture
 from zoo.errors import UsageError, suggestion
 from zoo.family import Mode
@@ -58,6 +58,10 @@ class Detections:
     model: str
     image: str | None = None
     """The path or URL, as it was given."""
+    frame: int | None = None
+    """In a video, counted from 0."""
+    time: float | None = None
+    """Of that frame, in seconds."""
     queries: Sequence[str] = ()
     """Every label that could have been given."""
     assumes_presence: bool = False
@@ -105,6 +109,8 @@ class Detections:
     def to_dict(self) -> dict[str, Any]:
         """The record that `zoo predict --json` prints."""
         record: dict[str, Any] = {name: getattr(self, name) for name in ("image", "width", "height", "model")}
+        if self.frame is not None:
+            record |= {"frame": self.frame, "time": self.time}
         if self.mask_model:
             record["mask_model"] = self.mask_model
         if self.mode:
@@ -131,6 +137,14 @@ class Detections:
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict())
+
+    def to_csv(self, *, header: bool = True) -> str:
+        """One row for each detection, or one without a label if there is none."""
+        return conversions.to_csv(self, header)
+
+    def to_supervision(self) -> Any:
+        """A `supervision.Detections`. A class's id is its place among the queries."""
+        return conversions.to_supervision(self)
 
     def picture(self, *, max_side: int | None = None) -> Image.Image:
         """The upright RGB image that the boxes refer to, shrunk if it is longer than `max_side`."""

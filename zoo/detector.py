@@ -1,9 +1,7 @@
 """The one interface to every model."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
@@ -11,6 +9,7 @@ from typing import Any, Unpack
 import numpy as np
 from PIL import Image
 
+from zoo.ahead import loaded_ahead
 from zoo.box_masks import Provider, masks_for, read_boxes
 from zoo.boxes import clip
 from zoo.catalogue import Entry
@@ -27,6 +26,7 @@ from zoo.query.reading import Queries, distinct
 from zoo.request import Request, Settings, require_ability, require_vocabulary, segment_labels
 from zoo.segment_answer import map_segments, plan_map, without_stuff
 from zoo.sources import ImageInput, Source
+from zoo.tiling import Merged, masks_in_tiles, run_tiles, tiles_for
 
 _REMEMBERED_PLANS = 64
 
@@ -199,7 +199,8 @@ class Detector:
         twice = request.masks and self.entry.abilities & {Ability.MASKS, Ability.BOX_MASKS} == {
             Ability.BOX_MASKS
         }
-        for loading in self._load_ahead(images, request.plan.raw, twice):
+        load = partial(self._engine.load, raw=request.plan.raw, remember=twice)
+        for loading in loaded_ahead(images, load, self._engine.batch_size):
             try:
                 batch.append(loading.result())
             except ImageError as error:
@@ -212,24 +213,6 @@ class Detector:
                 yield from self._run(batch, request)
                 batch = []
         yield from self._run(batch, request)
-
-    def _load_ahead(self, images: Iterable[ImageInput], raw: bool, remember: bool) -> Iterator[Future[Job]]:
-        batch_size = self._engine.batch_size
-        ahead: deque[Future[Job]] = deque()
-        pool = ThreadPoolExecutor(min(batch_size + 1, os.cpu_count() or 1), "zoo-decode")
-        try:
-            for image in images:
-                try:
-                    ahead.append(pool.submit(self._engine.load, Source.of(image), raw, remember=remember))
-                except ImageError as error:
-                    ahead.append(Future())
-                    ahead[-1].set_exception(error)
-                if len(ahead) > 2 * batch_size:
-                    yield ahead.popleft()
-            while ahead:
-                yield ahead.popleft()
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
 
     def _run(self, jobs: Sequence[Job], request: Request) -> list[Detections]:
         results = self._engine.run(jobs, request.plan.passes)
@@ -255,9 +238,12 @@ class Detector:
         return replace(found, scores=np.full(len(found), np.nan, np.float32))
 
     def _instances(self, job: Job, passes: Sequence[Result], request: Request) -> dict[str, Any]:
-        top = None if request.stuff else request.top
+        model, top = self._model, None if request.stuff else request.top
+        if tiles := tiles_for(job.size, model.resolution, request.tile):
+            passes = run_tiles(self._engine, job, passes, request.plan.passes, tiles)
+            model = Merged(model.checkpoint, model.runtime)
         chosen = answer(
-            self._model, request.plan, passes, job.size, request.threshold, top, request.explain, job.swatch
+            model, request.plan, passes, job.size, request.threshold, top, request.explain, job.swatch
         )
         if request.stuff:
             chosen = without_stuff(chosen, request)
@@ -268,7 +254,9 @@ class Detector:
         if Ability.MASKS in self.entry.abilities:
             return fields | {"masks": masks_of(chosen, passes, job.size)}
         maker, masks = self._mask_maker(), Masks([], *job.size)
-        if chosen.labels:
+        if chosen.labels and tiles:
+            masks = masks_in_tiles(self._mask_engine(), job, chosen.boxes, chosen.labels, tiles)
+        elif chosen.labels:
             engine = self._mask_engine()
             if engine is not self._engine:
                 job = engine.load(job.source, job.raw, remember=job.key is not None)
@@ -283,6 +271,8 @@ def _about(job: Job, model: str) -> dict[str, Any]:
         "height": height,
         "model": model,
         "image": source.name,
+        "frame": source.frame,
+        "time": source.time,
         "source": source.for_later(),
     }
 

@@ -4,12 +4,16 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import TypedDict
 
+import numpy as np
+
 from zoo.catalogue import Catalogue, Entry
 from zoo.detections import no_threshold
 from zoo.errors import QueryError, UsageError, suggestion
 from zoo.family import VOCABULARIES, Ability, Mode
+from zoo.query.passes import Question
 from zoo.query.plan import Plan
 from zoo.query.reading import Queries, distinct
+from zoo.tiling import SMALLEST_TILE
 
 
 class Settings(TypedDict, total=False):
@@ -21,6 +25,8 @@ class Settings(TypedDict, total=False):
     """Follow the authors' evaluation protocol and nothing else."""
     masks: bool
     """Give each detection a mask."""
+    tile: bool | int | None
+    """Also look in tiles, for small objects: True, or their side in pixels. By default, only in strips."""
     rivals: Queries
     """What is not wanted: a box that one of these fits better is dropped."""
     explain: bool
@@ -33,6 +39,7 @@ class Request:
     threshold: float
     top: int | None
     masks: bool
+    tile: bool | int | None
     mode: Mode | None = None
     stuff: tuple[str, ...] = ()
     explain: bool = False
@@ -65,7 +72,27 @@ class Request:
             raise UsageError(
                 "Nothing is read or judged under raw or in a label map, so there is nothing to explain."
             )
-        return cls(plan, float(threshold), top, masks or mode is not None, mode, stuff, explain)
+        tile = _tile(entry, plan, mode, settings.get("tile"))
+        return cls(plan, float(threshold), top, masks or mode is not None, tile, mode, stuff, explain)
+
+
+def _tile(entry: Entry, plan: Plan, mode: Mode | None, tile: object) -> bool | int | None:
+    whole = mode in (Mode.SEMANTIC, Mode.PANOPTIC) or isinstance(plan.passes[0], Question)
+    if tile is None:  # A model that assumes presence would point at something in every tile.
+        return False if whole or plan.raw or entry.assumes_presence else None
+    if not isinstance(tile, bool | np.bool_) and (
+        not isinstance(tile, Integral) or int(tile) < SMALLEST_TILE
+    ):
+        raise UsageError(
+            f"tile is {tile!r}, and must be True, False or a side from {SMALLEST_TILE} pixels up."
+        )
+    if tile and whole:
+        raise UsageError("Maps and answers to questions are about the whole image, so they take no tiles.")
+    if tile and not entry.family.gives_confidence:
+        raise UsageError(
+            f"{entry.name} gives no confidence, so its tiles cannot be weighed against each other."
+        )
+    return bool(tile) if isinstance(tile, bool | np.bool_) else int(tile)
 
 
 def default_threshold(entry: Entry, raw: bool, mode: Mode | None = None) -> float:

@@ -46,18 +46,23 @@ def frames(video: str | os.PathLike[str], every: int = 1) -> Iterator[Source]:
     return ahead(read_frames(os.fspath(video), lambda number: number % every == 0))
 
 
-def read_frames(name: str, wanted: Callable[[int], bool]) -> Generator[Source, None, None]:
+def read_frames(
+    name: str, wanted: Callable[[int], bool], megapixels: float = MAX_PIXELS / 1e6
+) -> Generator[Source, None, None]:
     """A damaged video gives its frames as far as they go, and then raises."""
     with _opened(name) as stream:
         stream.thread_type = "AUTO"
         gap, stretch = 1 / _rate(stream), float(stream.sample_aspect_ratio or 1)
+        stream.codec_context.options = {"max_pixels": str(round(megapixels * 1.1e6))}  # Sizes may change.
+        if stream.width * stream.height * max(stretch, 1) > megapixels * 1e6:
+            raise ValueError(f"its frames are over the limit of {megapixels:g} megapixels")
         number, start, time, end, turn = -1, 0.0, -gap, 0.0, None
         for number, frame in enumerate(stream.container.decode(stream)):
+            ticks = frame.dts if stream.container.format.name == "avi" else frame.pts  # AVI has no other.
+            stamp = None if ticks is None else float(ticks * stream.time_base)
             if number == 0:
-                start, turn = frame.time or 0, _turn(frame)
-            # Some containers have no time stamps, or keep them in the order of decoding.
-            stamped = frame.time is not None and frame.time - start > time
-            time = frame.time - start if stamped else time + gap
+                start, turn = stamp or 0, _turn(frame)
+            time = stamp - start if stamp is not None and stamp - start > time else time + gap
             end = time + (float(frame.duration * frame.time_base) if frame.duration else gap)
             if wanted(number):
                 width = max(1, round(frame.width * stretch))
@@ -80,6 +85,12 @@ def frame_count(name: str) -> int | None:
             return stream.frames or round(seconds * _rate(stream)) or None
     except ImageError:
         return None
+
+
+def count_packets(name: str) -> int:
+    """How many frames a file holds, whatever its header says. Nothing is decoded."""
+    with _opened(name) as stream:
+        return max(sum(packet.size > 0 for packet in stream.container.demux(stream)), 1)
 
 
 def drawn_by_zoo(path: str | Path) -> bool:
@@ -185,8 +196,6 @@ def _opened(name: str) -> Iterator[Any]:
                 stream: Any = container.streams.best("video")
                 if stream is None or stream.codec_context is None:
                     raise ValueError("it has no video that can be decoded")
-                if stream.width * stream.height * (stream.sample_aspect_ratio or 1) > MAX_PIXELS:
-                    raise ValueError(f"its frames are over {MAX_PIXELS // 10**6} megapixels")
                 yield stream
     except av.FFmpegError as error:
         raise ImageError(f"Cannot read {name} to its end: it is damaged ({error.strerror}).") from error

@@ -15,6 +15,7 @@ def ask(
     question: Annotated[str, typer.Argument(metavar="QUESTION")],
     threshold: options.Threshold = None,
     top: options.Top = None,
+    every: options.Every = 1,
     as_json: options.Json = False,
     save: options.Save = None,
     model: options.Model = None,
@@ -29,9 +30,9 @@ def ask(
     zoo ask table.jpg "What is lying on the saucer?"
     """
     distinct(question)
-    run = Run([image], save)
+    run = Run([image], save, every=every, as_json=as_json)
     detector = options.load(model, weights, device, precision, runtime, {Ability.QUESTIONS})
     results = detector.ask_many(
-        run.names, question, threshold=threshold, top=top, raw=raw, on_error=run.report
+        run.images(), question, threshold=threshold, top=top, raw=raw, on_error=run.report
     )
-    run.show(results, as_json)
+    run.show(results)

@@ -43,6 +43,8 @@ def compare(
     weights: Annotated[
         list[str] | None, typer.Option(help="A model's checkpoint, from disk.", metavar="[MODEL=]PATH")
     ] = None,
+    tile: options.Tile = None,
+    tile_size: options.TileSize = None,
     raw: options.Raw = False,
     device: options.Device = "auto",
     precision: options.Precision = "auto",
@@ -58,7 +60,18 @@ def compare(
 
     entrants = _entrants(models, weights or ())
     suite, protocol = evaluate.prepare(
-        dataset, split, images, coco, metric, classes, masks, threshold, top, raw, fresh
+        dataset,
+        split,
+        images,
+        coco,
+        metric,
+        classes,
+        masks,
+        threshold,
+        top,
+        raw,
+        fresh,
+        options.tiling(tile, tile_size),
     )
     parts = ready(suite.parts, protocol, limit)
     _check_models(models, all(part.is_referring for part in parts.values()))

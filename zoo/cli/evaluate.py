@@ -87,6 +87,8 @@ def evaluate(
         ),
     ] = False,
     fresh: Fresh = False,
+    tile: options.Tile = None,
+    tile_size: options.TileSize = None,
     weights: options.Weights = None,
     raw: options.Raw = False,
     device: options.Device = "auto",
@@ -105,6 +107,7 @@ def evaluate(
             "--model": model,
             "--weights": weights,
             "--raw": raw,
+            "--tile": tile or tile_size,
             "--class": classes,
             "--top": top,
             "--save": save,
@@ -113,10 +116,21 @@ def evaluate(
         if given := [name for name, value in running.items() if value]:
             raise UsageError(f"--predictions runs no model, so it does not go with {given[0]}.")
     suite, protocol = prepare(
-        dataset, split, images, coco, metric, classes, masks, threshold, top, raw, fresh
+        dataset,
+        split,
+        images,
+        coco,
+        metric,
+        classes,
+        masks,
+        threshold,
+        top,
+        raw,
+        fresh,
+        options.tiling(tile, tile_size),
     )
-    if fit and (raw or any(part.is_referring for part in suite.parts.values())):
-        raise UsageError("--fit needs the default answer, without --raw, on a data set of classes.")
+    if fit and (raw or protocol.tile or any(part.is_referring for part in suite.parts.values())):
+        raise UsageError("--fit needs the default answer, without --raw or --tile, on a data set of classes.")
     if predictions:
         name, files = str(predictions), files_for(suite, predictions)
         results = {key: evaluate_file(files[key], part, protocol, limit) for key, part in suite.parts.items()}
@@ -151,6 +165,7 @@ def prepare(
     top: int | None,
     raw: bool,
     fresh: bool,
+    tile: bool | int | None,
 ) -> tuple["Suite", "Protocol"]:
     from zoo.evaluate.ovdeval import read_suite
     from zoo.evaluate.running import Protocol
@@ -160,7 +175,14 @@ def prepare(
         raise UsageError(f"The threshold is {threshold!r}, and must be from 0 to 1.")
     wordings = parse_wordings(classes or ())
     protocol = Protocol(
-        metric=metric, raw=raw, masks=masks, threshold=threshold, top=top, wordings=wordings, fresh=fresh
+        metric=metric,
+        raw=raw,
+        masks=masks,
+        threshold=threshold,
+        top=top,
+        wordings=wordings,
+        fresh=fresh,
+        tile=tile,
     )
     suite = read_suite(dataset, split, images, coco)
     return suite, replace(protocol, metric="nms-ap") if suite.is_benchmark and not metric else protocol

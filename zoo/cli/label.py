@@ -48,8 +48,11 @@ def label(
     threshold: options.Threshold = None,
     top: options.Top = None,
     masks: Annotated[bool, typer.Option("--masks", help="Give each object a mask.")] = False,
+    rivals: options.Rivals = None,
+    tile: options.Tile = None,
+    tile_size: options.TileSize = None,
     val: labelling.Val = 0,
-    every: labelling.Every = 1,
+    every: options.Every = 1,
     link: labelling.Link = False,
     fresh: labelling.Fresh = False,
     ray: labelling.Ray = None,
@@ -76,6 +79,7 @@ def label(
     queries = distinct(typed + (read_query_file(query_file) if query_file else []))
     class_of = class_of_each(queries, parse_wordings(classes or ()))
     settings: dict[str, Any] = {"threshold": threshold, "top": top, "masks": masks, "raw": raw}
+    settings |= {"rivals": rivals, "tile": options.tiling(tile, tile_size)}
     job = labelling.Labelling(sources, out, LAYOUTS[kind].names, Intake(every=every, val=val, link=link))
     with job.model(
         model, weights, device, precision, runtime, has_text=bool(class_of), ray=ray, workers=workers

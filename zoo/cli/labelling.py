@@ -29,7 +29,6 @@ Out = Annotated[Path, typer.Option(help="The data set's folder.", metavar="DIR")
 Val = Annotated[
     float, typer.Option(help="Set this share aside for validation, such as 0.2.", metavar="SHARE")
 ]
-Every = Annotated[int, typer.Option(help="Take every Nth frame of a video.", metavar="N", min=1)]
 Link = Annotated[bool, typer.Option("--link", help="Link to the images, and do not copy them.")]
 Fresh = Annotated[bool, typer.Option("--fresh", help="Discard what an earlier run wrote, and start over.")]
 Ray = Annotated[

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from zoo.errors import ZooError
+from zoo.errors import UsageError, ZooError
 from zoo.family import Ability
 
 if TYPE_CHECKING:
@@ -41,13 +41,32 @@ Threshold = Annotated[
 ]
 Top = Annotated[int | None, typer.Option(help="Keep the best K of each image.", metavar="K")]
 Json = Annotated[bool, typer.Option("--json", help="Print one line of JSON for each image.")]
+Csv = Annotated[bool, typer.Option("--csv", help="Print CSV, with one row for each detection.")]
+Rivals = Annotated[
+    list[str] | None, typer.Option("--not", help="Drop a box that this fits better.", metavar="PHRASE")
+]
+Every = Annotated[int, typer.Option(help="Take every Nth frame of a video.", metavar="N", min=1)]
+Tile = Annotated[
+    bool | None,
+    typer.Option(
+        "--tile/--no-tile", help="Also look in tiles, for small objects. By default, only in strips."
+    ),
+]
+TileSize = Annotated[int | None, typer.Option(help="Use tiles of this many pixels a side.", metavar="PIXELS")]
 Save = Annotated[
-    str | None, typer.Option(help="Draw the result, to an image file or into a folder.", metavar="PATH")
+    str | None,
+    typer.Option(help="Draw the result, to an image or video file, or into a folder.", metavar="PATH"),
 ]
 Raw = Annotated[bool, typer.Option("--raw", help="Follow the authors' evaluation protocol and nothing else.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.", metavar="NAME")]
 Precision = Annotated[str, typer.Option(help="auto, float32, bfloat16 or float16.", metavar="NAME")]
 Runtime = Annotated[str, typer.Option(help="auto, torch or openvino.", metavar="NAME")]
+
+
+def tiling(tile: bool | None, size: int | None) -> bool | int | None:
+    if size is not None and tile is False:
+        raise UsageError("--tile-size does not go with --no-tile.")
+    return tile if size is None else size
 
 
 def load(

@@ -18,7 +18,7 @@ def predict(
         list[str],
         typer.Argument(
             metavar="SOURCE... [QUERY...]",
-            help="Images, folders or URLs, then what to look for: one query per argument.",
+            help="Images, folders, videos or URLs, then what to look for: one query per argument.",
         ),
     ],
     query_file: options.QueryFile = None,
@@ -29,14 +29,16 @@ def predict(
     threshold: options.Threshold = None,
     top: options.Top = None,
     masks: Annotated[bool, typer.Option("--masks", help="Give each detection a mask.")] = False,
-    rivals: Annotated[
-        list[str] | None, typer.Option("--not", help="Drop a box that this fits better.", metavar="PHRASE")
-    ] = None,
+    rivals: options.Rivals = None,
+    tile: options.Tile = None,
+    tile_size: options.TileSize = None,
+    every: options.Every = 1,
     explain: Annotated[
         bool,
         typer.Option("--explain", help="Say how each query was read, and why a box was kept or dropped."),
     ] = False,
     as_json: options.Json = False,
+    as_csv: options.Csv = False,
     save: options.Save = None,
     model: options.Model = None,
     weights: options.Weights = None,
@@ -45,7 +47,7 @@ def predict(
     precision: options.Precision = "auto",
     runtime: options.Runtime = "auto",
 ) -> None:
-    """Find things in images.
+    """Find things in images and videos.
 
     zoo predict street.jpg "red car" bicycle --save found.jpg
     """
@@ -53,17 +55,19 @@ def predict(
     queries = distinct(typed + (read_query_file(query_file) if query_file else []))
     if caption is not None and not caption.strip():
         raise UsageError("The caption is empty.")
-    run = Run(sources, save)
+    run = Run(sources, save, every=every, as_json=as_json, as_csv=as_csv)
     needed = {Ability.CAPTIONS} if caption else set()
     detector = options.load(
         model, weights, device, precision, runtime, needed, has_text=bool(queries or caption)
     )
     settings: dict[str, Any] = {"threshold": threshold, "top": top, "raw": raw, "masks": masks}
-    settings |= {"rivals": rivals, "explain": explain}
+    settings |= {"rivals": rivals, "explain": explain, "tile": options.tiling(tile, tile_size)}
     if caption is None:
-        results = detector.predict_many(run.names, queries, on_error=run.report, **settings)
+        results = detector.predict_many(run.images(), queries, on_error=run.report, **settings)
     else:
-        results = detector.ground_many(run.names, caption, phrases=queries, on_error=run.report, **settings)
+        results = detector.ground_many(
+            run.images(), caption, phrases=queries, on_error=run.report, **settings
+        )
     if detector.entry.assumes_presence:
         note(f"{detector.name} points at something even when the thing is absent.")
-    run.show(results, as_json)
+    run.show(results)

@@ -1,32 +1,45 @@
 """What the commands that look at images share: finding them, and printing and saving each result."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import typer
 
 from zoo.cli.arguments import find_inputs
 from zoo.cli.terminal import print_error, printable, progress, table
-from zoo.errors import UsageError, ZooError
+from zoo.errors import ImageError, UsageError, ZooError
 
 if TYPE_CHECKING:
     from zoo.detections import Detections
+    from zoo.sources import ImageInput
 
 
 class Run:
     """A file that fails is reported and does not stop the others; the command then exits with 1."""
 
-    def __init__(self, sources: Sequence[str], save: str | None, label_map: str | None = None) -> None:
+    def __init__(
+        self,
+        sources: Sequence[str],
+        save: str | None,
+        label_map: str | None = None,
+        *,
+        every: int = 1,
+        as_json: bool = False,
+        as_csv: bool = False,
+    ) -> None:
         from zoo.cli.saving import destinations, without_earlier_pictures
 
-        self.failed = False
+        if as_json and as_csv:
+            raise UsageError("Choose --json or --csv, and not both.")
+        self.failed, self._every, self._as_json, self._as_csv = False, every, as_json, as_csv
         inputs = find_inputs(sources, self.report)
         if not inputs:
             raise typer.Exit(1)
         for place in (save, label_map):
             if place is not None:
                 inputs = without_earlier_pictures(inputs, place)
-        self.names = [item.name for item in inputs]
+        self._inputs = inputs
         self._pictures = destinations(inputs, save) if save is not None else {}
         self._maps = destinations(inputs, label_map, maps=True) if label_map is not None else {}
         drawn = {path.resolve() for path in self._pictures.values()}
@@ -37,19 +50,40 @@ class Run:
         self.failed = True
         print_error(error)
 
-    def show(self, results: Iterable["Detections"], as_json: bool) -> None:
-        with progress(len(self.names)) as advance:
-            for found in results:
-                print(found.to_json() if as_json else _describe(found), flush=True)
-                for paths, write in ((self._pictures, found.save), (self._maps, found.save_label_map)):
-                    try:
-                        if paths:
-                            write(paths[str(found.image)])
-                    except ZooError as error:
-                        self.report(error)
+    def images(self) -> Iterator["ImageInput"]:
+        for item in self._inputs:
+            if not item.is_video:
+                yield item.name
+                continue
+            from zoo.video import frames
+
+            try:
+                yield from frames(item.name, self._every)
+            except ImageError as error:
+                self.report(error)
+
+    def show(self, results: Iterable["Detections"]) -> None:
+        from zoo.cli.saving import Saver
+
+        with progress(self._count()) as advance, Saver(self._pictures, self._maps, self.report) as saver:
+            for number, found in enumerate(results):
+                if self._as_csv:
+                    print(found.to_csv(header=not number), end="", flush=True)
+                else:
+                    print(found.to_json() if self._as_json else _describe(found), flush=True)
+                saver.save(found)
                 advance()
         if self.failed:
             raise typer.Exit(1)
+
+    def _count(self) -> int | None:
+        if not (videos := [item.name for item in self._inputs if item.is_video]):
+            return len(self._inputs)
+        from zoo.video import frame_count
+
+        if not all(lengths := [frame_count(name) or 0 for name in videos]):
+            return None
+        return len(self._inputs) - len(videos) + sum(math.ceil(length / self._every) for length in lengths)
 
 
 def _describe(found: "Detections") -> str:
@@ -57,7 +91,8 @@ def _describe(found: "Detections") -> str:
 
     makers = found.model + (f", with masks by {found.mask_model}" if found and found.mask_model else "")
     count = f"{len(found)} found" if found else "nothing found"
-    lines = [printable(f"{found.image} ({found.width} x {found.height}): {count} by {makers}")]
+    moment = "" if found.frame is None else f", frame {found.frame} at {found.time:.2f} s"
+    lines = [printable(f"{found.image}{moment} ({found.width} x {found.height}): {count} by {makers}")]
     if found.answer is not None:
         lines.append(printable(f"  answer: {found.answer} ({found.answer_score:.2f})"))
     if found:

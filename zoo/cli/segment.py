@@ -28,7 +28,11 @@ def segment(
     query_file: options.QueryFile = None,
     threshold: options.Threshold = None,
     top: options.Top = None,
+    tile: options.Tile = None,
+    tile_size: options.TileSize = None,
+    every: options.Every = 1,
     as_json: options.Json = False,
+    as_csv: options.Csv = False,
     save: options.Save = None,
     label_map: Annotated[
         str | None,
@@ -50,10 +54,18 @@ def segment(
     sources, typed = split_arguments(arguments)
     things = distinct(typed + (read_query_file(query_file) if query_file else []))
     labels, _, mode = segment_labels(things, stuff, mode)
-    run = Run(sources, save, label_map)
+    run = Run(sources, save, label_map, every=every, as_json=as_json, as_csv=as_csv)
     needed = set() if mode is Mode.INSTANCE else {Ability.SEGMENTATION}
     detector = options.load(model, weights, device, precision, runtime, needed, has_text=bool(labels))
     results = detector.segment_many(
-        run.names, things, stuff=stuff, mode=mode, threshold=threshold, top=top, raw=raw, on_error=run.report
+        run.images(),
+        things,
+        stuff=stuff,
+        mode=mode,
+        threshold=threshold,
+        top=top,
+        raw=raw,
+        tile=options.tiling(tile, tile_size),
+        on_error=run.report,
     )
-    run.show(results, as_json)
+    run.show(results)

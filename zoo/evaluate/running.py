@@ -44,6 +44,7 @@ class Protocol:
     metric: str | None = None
     raw: bool = False
     masks: bool = False
+    tile: bool | int | None = None
     threshold: float | None = None
     top: int | None = None
     wordings: Wordings = field(default_factory=dict)
@@ -123,7 +124,7 @@ class _Runner:
         if self.threshold and not detector.entry.family.gives_confidence:
             raise no_threshold(detector.name)
         self._top = 1 if self._referring else protocol.top or MOST_DETECTIONS[metric]
-        self._settings: dict[str, Any] = {"raw": protocol.raw, "masks": protocol.masks}
+        self._settings: dict[str, Any] = {"raw": protocol.raw, "masks": protocol.masks, "tile": protocol.tile}
         self._whole_answer = bool(self.threshold) and not self._referring and protocol.top is None
 
     @contextmanager

@@ -44,7 +44,10 @@ class Boxes:
         return list(dict.fromkeys(self.class_of.values()))
 
     def identity(self) -> dict[str, Any]:
-        return {"queries": list(self.class_of.items())} | {f"--{k}": v for k, v in self.settings.items() if v}
+        options = {
+            "--not" if name == "rivals" else f"--{name}": value for name, value in self.settings.items()
+        }
+        return {"queries": list(self.class_of.items())} | {k: v for k, v in options.items() if v is not None}
 
     def __call__(
         self, detector: "Detector", images: Iterable[Source], on_error: Callable[[ImageError], None]
