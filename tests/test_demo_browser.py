@@ -11,6 +11,7 @@ import pytest
 from PIL import ExifTags, Image
 from playwright.sync_api import expect
 
+import blobs
 import toys
 from demo_support import chromium, install_toys, predict, running, settling, toy_weights, visiting
 from support import cli, hub_of, records, serving
@@ -376,3 +377,33 @@ def test_the_page_behind_a_password(browser, tmp_path, flag):
         upload(page, flag)
         search(page, "red")
         assert downloaded_record(page)["detections"][0]["box"] == [0, 0, 100, 50]
+
+
+def test_a_video_is_searched_and_played(page, tmp_path):
+    page.get_by_role("tab", name="Video").click()
+    page.get_by_role("button", name="Detect in video").click()
+    expect(page.locator("#film")).to_contain_text("Add a video first")
+    expect(page.locator("#image")).to_be_hidden()
+    page.get_by_label("Model for video").click()
+    page.get_by_role("option", name="colours").click()
+    expect(page.get_by_label("number input for Lowest score")).to_have_value("0.9")
+    page.locator("#text textarea, #text input").fill("white, blue")
+    (broken := tmp_path / "broken.mp4").write_text("no video")
+    for path, words in (
+        (broken, "Cannot read broken.mp4"),
+        (blobs.write_video(tmp_path / "a #1.mp4", 100), "of 50"),
+    ):
+        page.locator("#video input[type=file]").set_input_files(path)
+        expect(page.locator("#video .filename")).to_be_visible()
+        page.get_by_role("button", name="Detect in video").click()
+        expect(page.locator("#film")).to_contain_text(words)
+        if path is broken:
+            page.locator("#video").get_by_label("Clear").click()
+    expect(page.locator("#film .count")).to_have_text(["white 50", "blue 0"])
+    page.wait_for_function("document.querySelector('#film video').currentTime > 0")
+    assert page.evaluate("document.querySelector('#film video').duration") == pytest.approx(10, abs=0.1)
+    with page.expect_download() as download:
+        page.locator("#film").get_by_text("Download JSON").click()
+    assert [json.loads(line)["frame"] for line in download.value.path().open()] == list(range(0, 100, 2))
+    page.get_by_role("tab", name="Detect").click()
+    expect(page.locator("#image")).to_be_visible()

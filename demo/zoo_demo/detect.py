@@ -185,7 +185,7 @@ class DetectTab:
         if not image or (self._service.files.upload(image), name) != (search.upload, search.entry.name):
             self._forget(request)
             return self._instead(_START)
-        threshold = _within_range(threshold)
+        threshold = within_range(threshold)
         return {
             self._view: views.detection(result, threshold),
             self._takeaways: gr.update(visible=True),
@@ -205,12 +205,12 @@ class DetectTab:
             if not (result := self._service.kept(request.session_hash)):
                 raise ZooError("This result is no longer on the server. Press Detect again.")
             path = self._service.files.new_download(result.search.upload.path.stem[:100] + ending)
-            write(result.at_full_size(_within_range(threshold)), path)
+            write(result.at_full_size(within_range(threshold)), path)
         except ZooError as error:
             raise gr.Error(escape(str(error)), print_exception=False) from error
         return str(path)
 
 
-def _within_range(threshold: float | None) -> float:
+def within_range(threshold: float | None) -> float:
     """The slider's number can be typed, or deleted."""
     return min(max(float(threshold or 0), 0), 1)

@@ -16,6 +16,10 @@ def _write_json(found: Detections, path: Path) -> None:
     path.write_text(found.to_json() + "\n")
 
 
+def _write_csv(found: Detections, path: Path) -> None:
+    path.write_text(found.to_csv(), encoding="utf-8-sig")  # Excel needs the mark to read UTF-8.
+
+
 def _write_crops(found: Detections, path: Path) -> None:
     found = replace(found, source=Source(None, found.picture()))
     with ZipFile(path, "w") as archive:
@@ -39,6 +43,7 @@ LABEL_MAP = "Label map"
 DOWNLOADS: dict[str, tuple[str, Callable[[Detections, Path], None]]] = {
     "Picture": ("-found.jpg", Detections.save),
     "JSON": (".json", _write_json),
+    "CSV": (".csv", _write_csv),
     "Crops": ("-crops.zip", _write_crops),
     LABEL_MAP: ("-map.zip", _write_label_map),
 }

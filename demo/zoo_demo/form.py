@@ -1,4 +1,4 @@
-"""The image and the words, which both tabs use."""
+"""The image and the words, which the tabs share."""
 
 import json
 from html import escape
@@ -10,6 +10,7 @@ import gradio as gr
 from zoo import samples
 from zoo.catalogue import Entry
 from zoo.errors import ZooError
+from zoo.folders import VIDEO_SUFFIXES
 from zoo_demo import views
 from zoo_demo.service import Service
 from zoo_demo.tasks import Task, has_only_classes, task_for
@@ -21,7 +22,7 @@ _RUN_THE_OPEN_TAB = "() => [...document.querySelectorAll('button.run')].find(b =
 # On a phone the results are below the form, where nobody would see them arrive.
 _SHOW_THE_RESULTS = """() => {
     const tabs = document.querySelector('#tabs');
-    if (tabs.getBoundingClientRect().top > document.querySelector('#examples').getBoundingClientRect().bottom)
+    if (tabs.getBoundingClientRect().top > document.querySelector('#text').getBoundingClientRect().bottom)
         tabs.scrollIntoView({behavior: 'smooth'});
 }"""
 _WORDING = {
@@ -61,6 +62,9 @@ class Form:
             height=280,
             elem_id="image",
         )
+        self.video = gr.File(
+            label="Video", file_types=sorted(VIDEO_SUFFIXES), height=160, visible=False, elem_id="video"
+        )
         self.text = gr.Textbox(
             **wording(task_for(entry, None), classes=has_only_classes(entry)), max_lines=5, elem_id="text"
         )
@@ -74,8 +78,9 @@ class Form:
         )
         self.detect = gr.Button("Detect", variant="primary", elem_classes="run")
         self.compare = gr.Button("Compare", variant="primary", elem_classes="run", visible=False)
+        self.watch = gr.Button("Detect in video", variant="primary", elem_classes="run", visible=False)
         self._photos = {photo: service.files.example(photo) for photo in samples.QUERIES}
-        with gr.Row(elem_id="examples"):
+        with gr.Row(elem_id="examples") as self.examples:
             self._examples = {
                 photo: gr.Button(f"Try: {', '.join(samples.QUERIES[photo])}", icon=str(copy), min_width=120)
                 for photo, copy in self._photos.items()
@@ -87,7 +92,7 @@ class Form:
             *(button.click for button in self._examples.values()),
         ]
         gr.on([self.text.submit, self.stuff.submit], None, js=_RUN_THE_OPEN_TAB)
-        gr.on([self.detect.click, self.compare.click], None, js=_SHOW_THE_RESULTS)
+        gr.on([self.detect.click, self.compare.click, self.watch.click], None, js=_SHOW_THE_RESULTS)
         self.image.upload(self._make_visible, self.image, self.image, **EVENT)
 
     def connect_examples(self, model: gr.Dropdown, task: gr.Radio, comparing: gr.Checkbox) -> None:

@@ -12,6 +12,7 @@ from zoo_demo.detect import DetectTab
 from zoo_demo.form import EVENT, Form, wording
 from zoo_demo.service import MODEL_QUEUE, Service, explain
 from zoo_demo.tasks import Task, within_limits
+from zoo_demo.video import VideoTab
 
 
 def appearance() -> dict[str, Any]:
@@ -37,15 +38,23 @@ def build(service: Service) -> gr.Blocks:
                     detect = DetectTab(service, form)
                 with gr.Tab("Compare") as compare_tab:
                     compare = CompareTab(service, form)
+                with gr.Tab("Video") as video_tab:
+                    video = VideoTab(service, form)
         comparing = gr.Checkbox(visible=False)
         detect.connect(page)
         form.connect_examples(detect.model, detect.task, comparing)
 
         def turn_to(tab: gr.Tab, words: dict[str, Any]) -> tuple[Any, ...]:
-            buttons = gr.update(visible=tab is detect_tab), gr.update(visible=tab is compare_tab)
-            return tab is compare_tab, *buttons, gr.update(**words)
+            shown = (gr.update(visible=tab in tabs) for tabs in homes.values())
+            return tab is compare_tab, *shown, gr.update(**words)
 
-        shared = [comparing, form.detect, form.compare, form.text]
+        stills = [detect_tab, compare_tab]
+        homes = {form.detect: [detect_tab], form.compare: [compare_tab], form.watch: [video_tab]} | {
+            form.image: stills,
+            form.examples: stills,
+            form.video: [video_tab],
+        }
+        shared = [comparing, *homes, form.text]
         detect_tab.select(
             lambda name, task: turn_to(detect_tab, detect.text_wording(name, task)),
             [detect.model, detect.task],
@@ -54,7 +63,15 @@ def build(service: Service) -> gr.Blocks:
         )
         compare_tab.select(lambda: turn_to(compare_tab, wording(Task.FIND)), None, shared, **EVENT)
         detect_tab.select(detect.stuff_box, [detect.model, detect.task], form.stuff, **EVENT)
-        compare_tab.select(lambda: gr.update(visible=False), None, form.stuff, **EVENT)
+        video_tab.select(lambda: turn_to(video_tab, wording(Task.FIND)), None, shared, **EVENT)
+        gr.on(
+            [compare_tab.select, video_tab.select],
+            lambda: gr.update(visible=False),
+            None,
+            form.stuff,
+            **EVENT,
+        )
+        video_tab.select(video.refresh, None, video.model, **EVENT)
         compare_tab.select(compare.refresh, None, compare.models, **EVENT)
         _add_api(service)
     return page.queue(max_size=limits.WAITING_REQUESTS, default_concurrency_limit=4, api_open=False)

@@ -16,6 +16,7 @@ from zoo.errors import QueryError, WeightsError, ZooError, brief
 from zoo.family import Ability
 from zoo.notes import logger
 from zoo.request import Settings, default_threshold, segment_labels
+from zoo.sources import Source
 from zoo_demo import limits
 from zoo_demo.files import Files
 from zoo_demo.results import Result, Search
@@ -56,12 +57,25 @@ class Service:
         with self._turn:
             return detector.predict(image, queries, raw=self.raw)
 
+    def search_frame(
+        self, detector: Detector, frame: Source, queries: Sequence[str], threshold: float
+    ) -> Detections:
+        """Other visitors get their turns between frames."""
+        with self._turn:
+            [found] = detector.predict_many(
+                [frame], queries, threshold=threshold, top=limits.SHOWN_BOXES, raw=self.raw
+            )
+        return found
+
     def check(self, search: Search) -> None:
         """Refuse now what would otherwise fail after a long download."""
-        if not (search.texts or search.stuff) and Ability.FIXED_CLASSES not in search.entry.abilities:
-            raise QueryError("Type what to look for, such as: red car, bicycle")
+        self.require_text(search.entry, search.texts + search.stuff)
         segment_labels(search.texts, search.stuff, None)
         search.upload.read()
+
+    def require_text(self, entry: Entry, texts: Sequence[str]) -> None:
+        if not texts and Ability.FIXED_CLASSES not in entry.abilities:
+            raise QueryError("Type what to look for, such as: red car, bicycle")
 
     def run(self, search: Search, detector: Detector, *, afresh: bool = False) -> Result:
         """`afresh` reuses no image features, so that the times of several models are comparable."""

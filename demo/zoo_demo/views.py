@@ -1,7 +1,8 @@
 """The HTML of the page. Every text from outside is escaped here."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import wait
 from html import escape
 
@@ -96,6 +97,14 @@ def side_by_side(bodies: dict[str, str]) -> str:
     return f'<div class="comparison">{"".join(cards)}</div>'
 
 
+def count_chips(counts: Counter[str], queries: Sequence[str]) -> str:
+    return "".join(
+        f'<span class="chip count{"" if counts[label] else " none"}"><i style="background: {colour}"></i>'
+        f"{escape(label)} <strong>{counts[label]}</strong></span>"
+        for label, colour in label_colours(list(counts), queries).items()
+    )
+
+
 def _size(entry: Entry) -> list[str]:
     return [f"{entry.size_mb:,.0f} MB"] if entry.size_mb else []
 
@@ -134,12 +143,7 @@ def _timing(result: Result) -> str:
 
 def _counts(result: Result, threshold: float) -> str:
     found = result.at(threshold)
-    counts, colours = found.counts(), label_colours(found.labels, found.queries)
-    chips = "".join(
-        f'<span class="chip count{"" if counts[label] else " none"}"><i style="background: {colour}"></i>'
-        f"{escape(label)} <strong>{counts[label]}</strong></span>"
-        for label, colour in colours.items()
-    )
+    chips = count_chips(found.counts(), found.queries)
     remark = ""
     if result.is_cut_short(threshold):
         remark = f"Only the best {len(found)} are shown."
