@@ -3,6 +3,7 @@
 import json
 import shutil
 import time
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -159,3 +160,41 @@ def test_a_folder_must_be_whole_and_of_the_right_family(folder):
     (folder / "config.json").write_text('{"model_type": "bert"}')
     with pytest.raises(zoo.WeightsError, match="no installed plugin"):
         zoo.load(folder)
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "token", "words"),
+    [
+        (401, {"X-Error-Message": "Invalid credentials in Authorization header"}, "hf_old", "your token"),
+        (401, {}, "", "missing, private"),
+        (404, {"X-Error-Code": "RevisionNotFound"}, "", "no such revision"),
+    ],
+)
+def test_a_refusal_names_its_cause(run, status, headers, token, words):
+    with serving(lambda _: (status, headers, b"")) as (url, _):
+        assert_one_line_error(run(url, "pull", "first", HF_TOKEN=token), 1, "example/first", words)
+
+
+def test_a_download_that_lost_a_file_can_be_removed(tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    snapshot = hub.storage("example/first") / "snapshots" / ("0" * 40)
+    snapshot.mkdir(parents=True)
+    (snapshot / "model.safetensors").symlink_to("../../blobs/lost")
+    hub.remove("example/first")
+    assert not hub.storage("example/first").exists()
+
+
+@pytest.mark.parametrize("is_private", [False, True])
+def test_a_private_push_never_goes_to_a_public_repo(tmp_path, monkeypatch, is_private):
+    def respond(path, *_):
+        about = {"url": f"{url}/example/model", "id": "example/model", "private": is_private}
+        return 409 if path == "/api/repos/create" else 200, {}, json.dumps(about).encode()
+
+    commits = []
+    monkeypatch.setattr("huggingface_hub.create_commit", lambda repo, *_, **__: commits.append(repo))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    with serving(respond) as (url, _):
+        monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", url)
+        with nullcontext() if is_private else pytest.raises(zoo.WeightsError, match="is public"):
+            hub.upload(tmp_path, [], "example/model", private=True)
+    assert commits == ["example/model"] * is_private

@@ -1,8 +1,11 @@
 """Files from the Hugging Face Hub, kept in its usual cache. What is on disk is used without asking."""
 
+import os
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import huggingface_hub
 from huggingface_hub import constants
@@ -12,6 +15,8 @@ from zoo.family import Needs
 
 # Otherwise each request reports the installed libraries and the calling tool.
 constants.HF_HUB_DISABLE_TELEMETRY = True
+# The compiled downloader reports each transfer, and older clients do not pass the setting above on to it.
+os.environ.setdefault("HF_XET_TELEMETRY_ENABLED", "0")
 
 _SMALL_FILE_SUFFIXES = (".json", ".txt")
 _TIMEOUT_SECONDS = 20
@@ -32,6 +37,8 @@ def remove(repo: str) -> None:
         *(revision.commit_hash for found in repos for revision in found.revisions)
     )
     deletion.execute()
+    if storage(repo).is_dir():  # The scan passes over a repo that is damaged or has no revision yet.
+        shutil.rmtree(storage(repo))
 
 
 def first_present(folder: Path, names: Sequence[str]) -> Path | None:
@@ -85,6 +92,9 @@ def upload(folder: Path, names: Sequence[str], repo: str, *, private: bool) -> s
     """Publish those files of the folder in one commit, and give the repo's address."""
     try:
         url = huggingface_hub.create_repo(repo, private=private or None, exist_ok=True)
+        # A repo that exists stays as visible as it was, whatever is asked.
+        if private and not huggingface_hub.model_info(url.repo_id, timeout=_TIMEOUT_SECONDS).private:
+            raise WeightsError("it exists and is public, so make it private or name another with --repo")
         files = [huggingface_hub.CommitOperationAdd(name, folder / name) for name in names]
         huggingface_hub.create_commit(url.repo_id, files, commit_message="Add the converted model")
     except Exception as error:
@@ -105,17 +115,26 @@ def _explaining(repo: str) -> Iterator[None]:
 
 
 def _explain(repo: str, error: BaseException) -> WeightsError:
-    from huggingface_hub.errors import GatedRepoError, OfflineModeIsEnabled
+    from huggingface_hub.errors import GatedRepoError, OfflineModeIsEnabled, RevisionNotFoundError
 
     # The client wraps some HTTP errors, 403 among them, in one that blames the connection.
     cause: BaseException | None = error
     while cause:
-        status = getattr(getattr(cause, "response", None), "status_code", None)
+        response: Any = getattr(cause, "response", None)
+        status = getattr(response, "status_code", None)
         # Told by name, because the client's HTTP library differs between its releases.
         kinds = {kind.__name__ for kind in type(cause).__mro__}
         if isinstance(cause, GatedRepoError):
             page = f"{constants.ENDPOINT}/{repo}"
             return RefusedError(f"{repo} is gated. Ask for access at {page}, then run `hf auth login`.")
+        if isinstance(cause, RevisionNotFoundError):
+            return RefusedError(f"The Hub repo {repo} has no such revision. Check `revision` in zoo.toml.")
+        # A token that has expired is refused even for a public repo.
+        if status == 401 and "authorization" in response.request.headers:
+            return RefusedError(
+                f"The Hub refused your token for {repo} (HTTP 401). "
+                "Renew it with `hf auth login --force`, or in HF_TOKEN if that is set."
+            )
         if status in (401, 403, 404):
             return RefusedError(
                 f"The Hub refused {repo} (HTTP {status}): it is missing, private or blocked on this network."
