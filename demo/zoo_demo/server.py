@@ -100,28 +100,42 @@ def _listening(service: Service, host: str, port: int | None, password: str | No
 
     page = build(service)
     try:
-        _, url, _ = page.launch(
-            server_name=f"[{host.strip('[]')}]" if ":" in host else host,
-            server_port=port,
-            auth=admits if password else None,
-            auth_message="Type any user name, and the demo's password.",
-            app_kwargs={"middleware": [Middleware(Guard, files=service.files)]},
-            max_file_size=limits.UPLOAD_BYTES,
-            state_session_capacity=_SESSIONS,
-            prevent_thread_lock=True,
-            quiet=True,
-            # Each of these could otherwise be turned on by a variable in the environment.
-            share=False,
-            ssr_mode=False,
-            mcp_server=False,
-            run_history=False,
-            enable_monitoring=False,
-            num_workers=0,
-            **appearance(),
-        )
+        with _without_proxy():
+            _, url, _ = page.launch(
+                server_name=f"[{host.strip('[]')}]" if ":" in host else host,
+                server_port=port,
+                auth=admits if password else None,
+                auth_message="Type any user name, and the demo's password.",
+                app_kwargs={"middleware": [Middleware(Guard, files=service.files)]},
+                max_file_size=limits.UPLOAD_BYTES,
+                state_session_capacity=_SESSIONS,
+                prevent_thread_lock=True,
+                quiet=True,
+                # Each of these could otherwise be turned on by a variable in the environment.
+                share=False,
+                ssr_mode=False,
+                mcp_server=False,
+                run_history=False,
+                enable_monitoring=False,
+                num_workers=0,
+                **appearance(),
+            )
     except OSError as error:
         raise ZooError(f"Cannot start the demo: {brief(error)}.") from error
     try:
         yield url
     finally:
         page.close(verbose=False)
+
+
+@contextmanager
+def _without_proxy() -> Iterator[None]:
+    """Gradio calls its own address as it starts, and would send that to a proxy. Downloads still need one."""
+    before = os.environ.get("no_proxy")  # In lower case it overrides NO_PROXY.
+    os.environ.update(no_proxy="*")
+    try:
+        yield
+    finally:
+        os.environ.pop("no_proxy")
+        if before is not None:
+            os.environ.update(no_proxy=before)
