@@ -24,6 +24,7 @@ from zoo.resolving import resolve
 from zoo.runtimes.choice import Choice
 from zoo.train import Recipe, TrainingError, describing, loop, repeat_factors, shuffled_batches
 from zoo.train.splitting import read_parts
+from zoo.train.stepping import accelerator_for
 
 FILES = {"README.md", "curves.png", "model.safetensors", "training.json", "zoo-model.json"}
 
@@ -260,3 +261,9 @@ def test_the_only_image_of_a_class_is_not_held_out(tmp_path):
         coco["annotations"][2 * number]["category_id"] = 2 + number
     path.write_text(json.dumps(coco))
     assert read_parts(path, None, None, None, None)[1].samples[0].id in (28, 29)
+
+
+def test_a_process_that_trained_on_the_cpu_does_not_pretend_to_use_a_gpu():
+    assert accelerator_for("cpu").device.type == "cpu"
+    with pytest.raises(zoo.UsageError, match="new process"):
+        accelerator_for("cuda")

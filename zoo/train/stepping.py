@@ -26,7 +26,10 @@ def accelerator_for(device: str) -> Accelerator:
         torch.cuda.set_device(device)
     handlers = [DistributedDataParallelKwargs(broadcast_buffers=False)]
     # Accelerate fixes its own precision once for a whole process, so `Stepper` sets that itself.
-    return Accelerator(cpu=device == "cpu", mixed_precision="no", kwargs_handlers=handlers)
+    accelerator = Accelerator(cpu=device == "cpu", mixed_precision="no", kwargs_handlers=handlers)
+    if not device.startswith(kept := accelerator.device.type):  # It fixes its device too, and says nothing.
+        raise UsageError(f"Accelerate keeps this process on {kept}. Train on {device} in a new process.")
+    return accelerator
 
 
 def precision_for(choice: Choice) -> str:
