@@ -42,7 +42,7 @@ def test_scores_that_part_right_from_wrong_give_a_finite_fit():
     )
 
 
-@pytest.mark.parametrize(("cut", "words"), [(0.05, "Use more images"), (0.5, "no more often right")])
+@pytest.mark.parametrize(("cut", "words"), [(0.05, "Use more images"), (0.5, "hardly more often right")])
 def test_useless_data_saves_nothing(cut, words):
     scores = np.linspace(0.01, 0.99, 100)
     with pytest.raises(ZooError, match=words):
@@ -52,7 +52,7 @@ def test_useless_data_saves_nothing(cut, words):
 def test_saving_keeps_the_rest_of_the_users_file(config):
     config('# Mine.\ndefault = "glip-t"\n[models.glip-t]\nnms_iou = 0.6  # Crowds.\nthreshold = 0.55\n')
     for _ in range(2):
-        path, name = fitting.save(FIT, Catalogue()["glip-t"], Catalogue())
+        path, name = fitting.save(FIT, 0.3, Catalogue()["glip-t"], Catalogue())
     entry = Catalogue()[name]
     assert (entry.calibration, entry.threshold, entry.nms_iou) == (FIT, 0.3, 0.6)
     assert "# Mine." in path.read_text() and "# Crowds." in path.read_text()
@@ -61,14 +61,14 @@ def test_saving_keeps_the_rest_of_the_users_file(config):
 def test_a_model_folder_keeps_its_own_fit(tmp_path):
     manifest = json.loads((ROOT / "tests/stored/model-format-1/zoo-model.json").read_bytes())
     (tmp_path / "zoo-model.json").write_text(json.dumps(manifest | {"family": "owl"}))
-    fitting.save(FIT, find_entry(Catalogue(), str(tmp_path)), Catalogue())
+    fitting.save(FIT, 0.3, find_entry(Catalogue(), str(tmp_path)), Catalogue())
     assert find_entry(Catalogue(), str(tmp_path)).calibration == FIT
 
 
 def test_any_other_model_gets_a_name(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     entry = replace(Catalogue()["owlvit-b16"], name="example/mine", repo="example/mine")
-    assert fitting.save(FIT, entry, Catalogue())[1] == "mine-fitted"
+    assert fitting.save(FIT, 0.3, entry, Catalogue())[1] == "mine-fitted"
     assert (Catalogue()["mine-fitted"].repo, Catalogue()["mine-fitted"].calibration) == ("example/mine", FIT)
 
 

@@ -42,6 +42,12 @@ READINGS = {
     "car in green": "car | colour: in green",
     "tourist holding a camera": "tourist | relation: holding: camera",
     "boy who is not jumping": "boy | description: not jumping",
+    "Please show me the cat": "cat",
+    "can you find two cats?": "cats | count: 2",
+    "cat, dog or white rabbit": "cat | target: dog | target: rabbit | colour: white",
+    "man in a hat and woman in a scarf": "man | relation: in: hat | target: woman | relation: in: scarf",
+    "dogs except the one on the left": "dogs | relation: not being the: dogs | position: on the left",
+    "girl with red hair": "girl | relation: with: hair | colour: red",
     "cow in a field": "cow | description: in a field",
     "ball that the boy in red is watching": "ball | description: that the boy in red is watching",
 }
@@ -53,7 +59,9 @@ NAMES = [
         "7 up",
         "St. Bernard",
         "salt, pepper",
-        "cat and dog",
+        "salt and pepper",
+        "show dog",
+        "front of the bus",
         "bat_(animal)",
         "orange juice",
     ),
@@ -63,12 +71,15 @@ NAMES = [
 
 @pytest.mark.parametrize(("query", "expected"), READINGS.items())
 def test_reading(query, expected):
-    assert " | ".join(line.strip() for line in read(query).outline()) == f"target: {expected}"
+    assert (
+        " | ".join(line.strip() for target in read(query) for line in target.outline())
+        == f"target: {expected}"
+    )
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_name_is_not_an_instruction(name):
-    assert read(name) is None
+    assert read(name) == []
 
 
 @pytest.mark.parametrize("query", ["not a giraffe", "no dogs", "without a hat", "anything but a cat"])
@@ -78,9 +89,9 @@ def test_a_negation_alone_asks_what_to_look_for(query):
 
 
 def test_a_clause_belongs_to_the_thing_that_can_have_it():
-    rider = read("man on a red bike wearing a hat")
+    (rider,) = read("man on a red bike wearing a hat")
     assert [relation.others[0].noun for relation in rider.conditions] == ["bike", "hat"]
-    (beside,) = read("dog next to the man in a hat on the left").conditions
+    (beside,) = read("dog next to the man in a hat on the left")[0].conditions
     assert [condition.words for condition in beside.others[0].conditions] == ["in", "on the left"]
 
 
@@ -119,19 +130,24 @@ def said(thing):
 def test_no_word_is_lost(parts, opening):
     query = " ".join([opening, *parts])
     try:
-        target = read(query)
+        targets = read(query)
     except QueryError as error:
         assert "what to leave out" in str(error)
         return
-    if target is not None:
-        kept = set(re.findall(r"[\w']+", " ".join(said(target))))
+    if targets:
+        kept = set(re.findall(r"[\w']+", " ".join(text for target in targets for text in said(target))))
         assert set(re.findall(r"[\w']+", query)) - _STRUCTURAL <= kept
-        relations = [c for thing in target.family() for c in thing.conditions if isinstance(c, Relation)]
+        relations = [
+            c
+            for target in targets
+            for thing in target.family()
+            for c in thing.conditions
+            if isinstance(c, Relation)
+        ]
         assert all(relation.others for relation in relations)
 
 
 @settings(derandomize=True, max_examples=300, deadline=None, database=None)
 @given(st.text(max_size=40), _GRAMMAR_WORDS, st.text(max_size=10))
 def test_any_text_can_be_read(before, word, after):
-    target = read(f"wug {before} {word} {after}")
-    assert target is None or target.noun.startswith("wug")
+    assert all(target.noun.startswith("wug") for target in read(f"wug {before} {word} {after}")[:1])

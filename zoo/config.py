@@ -62,7 +62,7 @@ def _is_judging(value: Any) -> bool:
     checks: dict[str, Callable[[Any], bool]] = {
         "rival": lambda text: _is_text(text) and "{value}" in text and bool(_RIVAL.fullmatch(text)),
         "bare_noun": lambda flag: isinstance(flag, bool),
-        "tolerance": _is_number,
+        **dict.fromkeys(("tolerance", "denial"), _is_number),
         **dict.fromkeys(
             ("sharpness", "support", "pixels", "naming", "wording"),
             lambda number: _is_number(number) and number >= 0,

@@ -214,8 +214,12 @@ def _fit(detector: "Detector", results: Mapping[str, "Evaluation"]) -> None:
     from zoo.evaluate.scoring import Scores
 
     scores = [result.scores for result in results.values() if isinstance(result.scores, Scores)]
-    path, name = fitting.save(fitting.fit(scores, detector.entry.calibration), detector.entry, Catalogue())
-    note(f"Saved the fit in {path}. With -m {name}, a score is now the chance of being right on such data.")
+    calibration, threshold = fitting.fit(scores, detector.entry.calibration), fitting.threshold_for(scores)
+    path, name = fitting.save(calibration, threshold, detector.entry, Catalogue())
+    note(
+        f"Saved the fit in {path}. With -m {name}, a score is now the chance of being right on such data, and "
+        f"the threshold is {threshold:g}. To undo that, delete its `calibration` and `threshold` there."
+    )
 
 
 def files_for(suite: "Suite", path: Path) -> dict[str, Path]:

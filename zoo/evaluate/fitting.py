@@ -17,6 +17,7 @@ from zoo.query.calibrating import logit, sigmoid
 from zoo.query.constants import CALIBRATED_THRESHOLD, Calibration
 
 _FEWEST = 20
+_FLATTEST = 0.25
 _STEPS = 50
 
 
@@ -32,17 +33,26 @@ def fit(results: Sequence[Scores], earlier: Calibration | None) -> Calibration:
         )
     # Platt's targets stop short of 0 and 1, which keeps the fit finite when a score parts right from wrong.
     slope, offset = _logistic(logits, np.where(right, (hits + 1) / (hits + 2), 1 / (misses + 2)))
-    if not slope > 0.01:
-        raise ZooError("The model's higher scores are no more often right on this data. Nothing was saved.")
+    if not slope > _FLATTEST:
+        raise ZooError(
+            "On this data the model's higher scores are hardly more often right, so no fit would help. "
+            "--class words a class differently, and `zoo train` makes a model for it. Nothing was saved."
+        )
     before = asdict(earlier or Calibration(slope=1, offset=0))
     scaled = {name: value * slope + (offset if name == "offset" else 0) for name, value in before.items()}
     return Calibration(**{name: round(value, 4) for name, value in scaled.items()})
 
 
-def save(calibration: Calibration, entry: Entry, catalogue: Catalogue) -> tuple[Path, str]:
+def threshold_for(results: Sequence[Scores]) -> float:
+    """The common one, unless the model is so weak here that hardly a box would reach it."""
+    best_f1 = np.mean([one.at(one.best_threshold())["F1"] for one in results])
+    return round(float(best_f1) / 2, 2) if best_f1 < CALIBRATED_THRESHOLD else CALIBRATED_THRESHOLD
+
+
+def save(calibration: Calibration, threshold: float, entry: Entry, catalogue: Catalogue) -> tuple[Path, str]:
     """The file that now holds it, and the name of the model that has it."""
     figures = {name: value for name, value in asdict(calibration).items() if value or name == "offset"}
-    settings = {"calibration": figures, "threshold": CALIBRATED_THRESHOLD}
+    settings = {"calibration": figures, "threshold": threshold}
     name = entry.name
     if name not in catalogue.entries:
         if entry.path and (path := entry.path / MANIFEST).is_file():

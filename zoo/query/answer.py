@@ -1,12 +1,14 @@
 """From the candidates of each pass to the detections that answer the queries."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 from PIL.Image import Image
 
-from zoo.boxes import clip
+from zoo.boxes import clip, non_maximum_suppression
 from zoo.candidates import Candidates, Pairs
 from zoo.errors import PluginError
 from zoo.masks import Masks
@@ -55,13 +57,18 @@ def answer(
             continue
         parts.append(replace(pairs, phrases=pairs.phrases + starts[number]))
 
-    # Each query with conditions gets a column after those of the passes.
-    judged = {query: judge.answer(plan.inquiries[query]) for query in sorted(plan.inquiries)}
-    for column, (query, found) in enumerate(judged.items(), len(plan.labels)):
-        pairs = Pairs(found.boxes, found.scores, np.full(len(found.rows), column), found.rows)[found.allowed]
-        pairs = pairs.best_first()[: plan.inquiries[query].thing.limit]
+    # Each inquiry gets a column after those of the passes.
+    judged = {
+        column: judge.answer(inquiry) for column, (_, inquiry) in enumerate(plan.inquiries, int(starts[-1]))
+    }
+    askers = [*plan.labels, *((query,) for query, _ in plan.inquiries)]
+    for _, columns in groupby(judged, askers.__getitem__):
+        limits = {column: plan.inquiries[column - starts[-1]][1].thing.limit for column in columns}
+        pairs = Pairs.join(
+            [judged[column].pairs(column)[:limit] for column, limit in limits.items()]
+        ).best_first()
+        pairs = pairs[non_maximum_suppression(pairs.boxes, entry.nms_iou)] if len(limits) > 1 else pairs
         parts.append(pairs[pairs.scores >= threshold])
-    askers = [*plan.labels, *((query,) for query in judged)]
     numbers = np.array([*evidence.pass_of(np.arange(starts[-1])), *(one.number for one in judged.values())])
 
     copies = np.array([len(labels) for labels in askers])
@@ -73,21 +80,25 @@ def answer(
     if not explain:
         return chosen
 
-    columns: dict[str, list[int]] = {}
-    for column, asking in enumerate(plan.labels):
+    def explanation(query: str, columns: list[int]) -> Explanation:
+        def outcome(among: list[int]) -> Outcome:
+            return Outcome(query, pairs.rows[(returned == query) & np.isin(pairs.phrases, among)], threshold)
+
+        if columns[0] in judged:
+            inquiries = {column: plan.inquiries[column - starts[-1]][1] for column in columns}
+            return Explanation.join(
+                [explain_inquiry(outcome([n]), inquiries[n], judged[n], entry.nms_iou) for n in columns]
+            )
+        if not entry.family.gives_confidence:
+            return Explanation(query, (WHOLE,), ())
+        number = numbers[columns[0]]
+        return explain_name(outcome(columns), names[number], columns - starts[number])
+
+    returned, asked_in = np.array(labels, object), defaultdict(list)
+    for column, asking in enumerate(askers):
         for query in asking:
-            columns.setdefault(query, []).append(column)
-    explanations, returned = [], np.array(labels, object)
-    for query in plan.queries:
-        outcome = Outcome(query, chosen.rows[returned == query], threshold)
-        if query in judged:
-            explanations.append(explain_inquiry(outcome, plan.inquiries[query], judged[query], entry.nms_iou))
-        elif not entry.family.gives_confidence:
-            explanations.append(Explanation(query, (WHOLE,), ()))
-        else:
-            number = numbers[columns[query][0]]
-            explanations.append(explain_name(outcome, names[number], columns[query] - starts[number]))
-    return replace(chosen, explanations=tuple(explanations))
+            asked_in[query].append(column)
+    return replace(chosen, explanations=tuple(explanation(query, asked_in[query]) for query in plan.queries))
 
 
 def masks_of(chosen: Selection, passes: Sequence[Candidates], size: Size) -> Masks:

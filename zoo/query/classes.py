@@ -45,16 +45,15 @@ class ClassNames:
             raise _unknown(name, self._names, self._classes, self._entry)
         return sorted(chosen)
 
-    def read(self, query: str) -> Thing | None:
-        """None for a class's name. Geometry needs no text, but an attribute or a description does."""
-        if self._find(query) or not (target := read(query)):
-            return None
-        for thing in target.family():
+    def read(self, query: str) -> list[Thing]:
+        """Empty for a class's name. Geometry needs no text, but an attribute or a description does."""
+        targets = [] if self._find(query) else read(query)
+        for thing in (part for target in targets for part in target.family()):
             for condition in thing.conditions:
                 if isinstance(condition, Attribute | Description):
                     known = self._classes[self[thing.noun][0]]
                     raise _cannot_judge(self._entry, known, condition.words, query)
-        return target
+        return targets
 
     def _find(self, name: str) -> set[int] | None:
         key = _key(name)

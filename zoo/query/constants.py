@@ -30,6 +30,8 @@ class Judging:
     """How an attribute and its rivals are put to the model."""
     tolerance: float = 1.5
     """A box keeps half its score when the best rival leads by this many logits."""
+    denial: float = 1.5
+    """Under "not red", a box keeps half its score when red leads its rivals by this many logits."""
     sharpness: float = 8
     """How quickly the score falls around that lead."""
     support: float = 0

@@ -1,6 +1,6 @@
 """How each query was read, and why each box was kept or dropped."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -47,6 +47,12 @@ class Explanation:
         likely = [verdict for verdict in dropped if verdict.noun_score > least]
         return replace(self, verdicts=(*kept, *likely[:_MOST_DROPPED]))
 
+    @classmethod
+    def join(cls, parts: Sequence["Explanation"]) -> "Explanation":
+        """Of a query that lists several things."""
+        verdicts = sorted((v for part in parts for v in part.verdicts), key=lambda verdict: not verdict.kept)
+        return cls(parts[0].query, tuple(line for part in parts for line in part.reading), tuple(verdicts))
+
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
@@ -55,7 +61,7 @@ class Explanation:
         for verdict in self.verdicts:
             box = [round(side) for side in verdict.box]
             state = "kept   " if verdict.kept else "dropped"
-            lines.append(f"  {state} {verdict.score:.2f} {box}: {'; '.join(verdict.reasons)}")
+            lines.append(f"  {state} {verdict.score:.3f} {box}: {'; '.join(verdict.reasons)}")
         return "\n".join(lines)
 
 
@@ -91,8 +97,8 @@ def explain_inquiry(outcome: Outcome, inquiry: Inquiry, judged: Judged, max_iou:
         said = [f"{judged.found[at]:.2f} as {inquiry.finders[-1]!r}"]
         for factor in judged.factors:
             share = factor.shares[at]
-            instead = f" ({factor.instead[at]} fits better)" if factor.instead and share < 0.5 else ""
-            said.append(f"x {share:.2f} for {factor.words!r}{instead}")
+            remark = f" ({factor.remarks[at]})" if factor.remarks and share < 0.5 else ""
+            said.append(f"x {share:.2f} for {factor.words!r}{remark}")
         return said
 
     limit = inquiry.thing.limit

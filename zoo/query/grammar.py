@@ -8,7 +8,7 @@ from zoo.query.places import read_place
 from zoo.query.reading import plain
 from zoo.query.things import ends_thing, read_attribute, read_thing
 from zoo.query.tokens import Tokens
-from zoo.query.words import is_a, meanings, words
+from zoo.query.words import is_a, meanings, singular, words
 
 _MAX_WORDS = 80
 _JOINERS = ("and", "but", "or", ",")
@@ -16,25 +16,51 @@ _RELATION_OF_PLACE = {"top": "on", "bottom": "inside", "middle": "inside", "back
 _ACCESSORIES = ("wears", "has")
 
 
-def read(query: str) -> Thing | None:
-    """None for a query that the model is to get whole: a name, or words that the grammar does not know."""
+def read(query: str) -> list[Thing]:
+    """The targets, of which "cat or dog" has two.
+
+    There are none if the model is to get the query whole: a name, or words that the grammar does not know.
+    """
     text = plain(query)
     if " " not in text or "(" in text or text.count(" ") >= _MAX_WORDS:
-        return None
+        return []
     tokens = Tokens(text)
-    if not (target := read_thing(tokens)) or target.noun in words("pronouns"):
-        _refuse_mere_negation(query, Tokens(text))
-        return None
-    if target.noun.isdigit() or not _Clauses(tokens, target).read_all():
-        return None
-    for thing in target.family():
-        _name_pronoun(thing, target)
-    unfinished = any(
-        isinstance(condition, Position) and not condition.directions
-        for thing in target.family()
-        for condition in thing.conditions
-    )
-    return target if (target.conditions or target.count) and not unfinished else None
+    is_request, start = _skip_request(tokens), tokens.at
+    targets: list[Thing] = []
+    while tokens:
+        if not (target := read_thing(tokens)) or target.noun in words("pronouns"):
+            tokens.at = start
+            _refuse_mere_negation(query, tokens)
+            return []
+        names_a_part = target.noun in meanings("directions")  # "front of the bus"
+        if (
+            target.noun.isdigit()
+            or (names_a_part and tokens.peek() == "of")
+            or not _Clauses(tokens, target).read_all()
+        ):
+            return []
+        targets.append(target)
+        for thing in target.family():
+            _name_pronoun(thing, target)
+            if any(isinstance(place, Position) and not place.directions for place in thing.conditions):
+                return []
+    is_list = len(targets) > 1
+    if is_list and not {"and", "or"} & set(tokens.words):  # A comma alone may be part of a name.
+        return []
+    return targets if is_list or is_request or targets[0].conditions or targets[0].count else []
+
+
+def _skip_request(tokens: Tokens) -> bool:
+    """ "please find", "show me"."""
+    while True:
+        start = tokens.at
+        if not tokens.take(words("requests")):
+            tokens.take(words("unsure_requests"))
+            if tokens.peek() not in words("articles") and tokens.peek() not in meanings("numbers"):
+                tokens.at = start
+        if not tokens or tokens.at == start:
+            tokens.at = start
+            return start > 0
 
 
 def _name_pronoun(thing: Thing, target: Thing) -> None:
@@ -64,7 +90,7 @@ class _Clauses:
         self.last: Condition | None = None
 
     def read_all(self) -> bool:
-        """False if the words are a list of things, or anything else that is not one thing with conditions."""
+        """Up to the end or the next target. False if the words cannot be read as conditions."""
         tokens = self.tokens
         while tokens:
             joiner, negation, start = "", "", tokens.at
@@ -74,6 +100,8 @@ class _Clauses:
             if not tokens:
                 return not negation and bool(self.last)
             negated = bool(negation) or (joiner == "or" and bool(self.last and self.last.negated))
+            if joiner in ("and", "or", ",") and not negation and self._next_is_a_target(joiner):
+                return True
             if self._opens_sentence(tokens.words[start : tokens.at]):
                 self._add(self._nearest_owner(joiner), self._sentence(start), merge=False)
             elif not self._read_clause(joiner, negation, negated):
@@ -89,10 +117,10 @@ class _Clauses:
             if not is_verb and (thing := read_thing(self.tokens)):
                 if self._extends_last(thing, joiner, negation):
                     return True
-                condition = self._bare_thing(thing, start, joiner, negation)
+                condition = self._bare_thing(thing, start, negation)
             else:
                 condition = self._verb(owner)
-        if not condition or (joiner == "or" and not negated):
+        if joiner == "or" and not negated:
             return False
         condition.negated ^= negated
         self._add(owner, condition, merge=not joiner and not condition.negated)
@@ -105,6 +133,22 @@ class _Clauses:
         if not (isinstance(condition, Position) and self._completes_order(condition)):
             owner.conditions.append(condition)
         self.owner, self.last = owner, condition
+
+    def _next_is_a_target(self, joiner: str) -> bool:
+        """ "cat and dog", or "man in a hat and woman in a scarf"; but not "man in a hat and a scarf"."""
+        tokens, start = self.tokens, self.tokens.at
+        opens_clause = tokens.sees(meanings("relations")) or tokens.peek().endswith("ing")
+        thing = None if opens_clause else read_thing(tokens)
+        tokens.at = start
+        if not thing or (thing.noun in meanings("colour") and self.last and not thing.conditions):
+            return False
+        is_person = [is_a("people", one.noun) for one in (self.target, thing)]
+        if not self.last:
+            return not (is_person[0] and joiner == "," and is_a("clothes", thing.noun))
+        is_alike = all(is_person) or singular(thing.noun) == singular(self.target.noun)
+        if isinstance(self.last, Relation):
+            return is_alike and self.last.kind in _ACCESSORIES and joiner != ","
+        return (joiner != "," and tokens.words[start] in words("articles")) or is_alike
 
     def _opens_sentence(self, skipped: list[str]) -> bool:
         """A clause with a subject of its own, as in "the ball that the boy in red is watching"."""
@@ -121,6 +165,8 @@ class _Clauses:
         """The thing named last, unless it is only worn or carried: "man in a hat on the left"."""
         if joiner:
             return self.target
+        if isinstance(self.last, Relation) and self.last.words == "being the":
+            return self.last.others[-1]  # "dogs except the one on the left"
         if isinstance(self.last, Relation) and self.last.kind not in (*_ACCESSORIES, "touches", "is"):
             other = self.last.others[-1]
             # In "man on a bike wearing a hat" it is the man who does.
@@ -209,15 +255,15 @@ class _Clauses:
             self.owner.conditions.append(self.last)
         return True
 
-    def _bare_thing(self, thing: Thing, start: int, joiner: str, negation: str) -> Condition | None:
+    def _bare_thing(self, thing: Thing, start: int, negation: str) -> Condition:
         tokens = self.tokens
         if negation == "no" or (is_a("clothes", thing.noun) and is_a("people", self.target.noun)):
             kind = "wears" if is_a("clothes", thing.noun) else "has"
             return Relation(words="with", kind=kind, others=[thing])
         if negation and (tokens.words[start] in words("articles") or thing.plural):
-            return Relation(words="being", kind="is", others=[thing])
-        if joiner and not negation and not self.last:
-            return None
+            return Relation(
+                words="being the" if tokens.words[start] == "the" else "being", kind="is", others=[thing]
+            )
         return Description(words=tokens.since(start))
 
     def _verb(self, owner: Thing) -> Condition:

@@ -9,6 +9,7 @@ from enum import Enum
 import numpy as np
 
 from zoo.boxes import iou, non_maximum_suppression
+from zoo.candidates import Pairs
 from zoo.catalogue import Entry
 from zoo.query.calibrating import chance, logit, sigmoid
 from zoo.query.colours import colours_lacking
@@ -28,6 +29,8 @@ _LEFT_BY_RELATION, _LEFT_BY_POSITION = 0.12, 0.01
 _NEIGHBOUR_HANDICAP = 0.8
 _BY_DISTANCE = ("nearest", "farthest")
 
+_Others = tuple[np.ndarray, np.ndarray]
+
 
 @dataclass(frozen=True)
 class Factor:
@@ -35,8 +38,8 @@ class Factor:
 
     words: str
     shares: np.ndarray
-    instead: list[str] | None = None
-    """For each box, the strongest rival."""
+    remarks: list[str] | None = None
+    """For each box: why, if it keeps little."""
 
 
 @dataclass
@@ -58,6 +61,12 @@ class Judged:
         shares = np.prod([factor.shares for factor in self.factors], axis=0)
         return np.minimum(self.found * shares, 1).astype(np.float32)
 
+    def pairs(self, column: int) -> Pairs:
+        """The allowed ones, best first."""
+        return Pairs(self.boxes, self.scores, np.full(len(self.rows), column), self.rows)[
+            self.allowed
+        ].best_first()
+
     def distinct(self, max_iou: float) -> np.ndarray:
         order, alive = np.argsort(-self.scores, kind="stable"), np.zeros(len(self.rows), bool)
         alive[order] = non_maximum_suppression(self.boxes[order], max_iou)
@@ -77,7 +86,7 @@ class _Turn(Enum):
 class Judge:
     def __init__(self, entry: Entry, evidence: Evidence) -> None:
         self.entry, self.evidence = entry, evidence
-        self.rivals = {phrase: self._judge(rival) for phrase, rival in sorted(evidence.plan.rivals.items())}
+        self.rivals = [(phrase, rival.thing, self._judge(rival)) for phrase, rival in evidence.plan.rivals]
 
     def answer(self, inquiry: Inquiry) -> Judged:
         return self._judge(inquiry, against_rivals=bool(self.rivals))
@@ -85,8 +94,8 @@ class Judge:
     def ruled_out(self, boxes: np.ndarray, given: np.ndarray, nouns: np.ndarray | str) -> np.ndarray:
         """For each box: the user's rival that takes it, or an empty string."""
         takers = np.full(len(boxes), "", object)
-        for phrase, rival in self.rivals.items():
-            thing, holds = self.evidence.plan.rivals[phrase].thing, rival.scores >= rival.found / 2
+        for phrase, thing, rival in self.rivals:
+            holds = rival.scores >= rival.found / 2
             # "red car" takes a box from "car" by being red, whichever phrase scores higher.
             narrows = np.asarray(nouns == thing.noun).reshape(-1, 1)
             stronger = rival.given > np.where(narrows, given[:, None] / 2, given[:, None])
@@ -100,7 +109,11 @@ class Judge:
         if against_rivals:
             takers = self.ruled_out(judged.boxes, judged.given, inquiry.thing.noun)
             judged.allowed = takers == ""
-            judged.factors.append(Factor("not ruled out", judged.allowed.astype(float), list(takers)))
+            judged.factors.append(
+                Factor(
+                    "not ruled out", judged.allowed.astype(float), [f"it is {taker!r}" for taker in takers]
+                )
+            )
         # An order counts only the things that meet the other conditions: the second red car.
         for turn in _Turn:
             if turn is _Turn.ORDER:
@@ -141,14 +154,17 @@ class Judge:
         # What would be reported counts as there. If nothing would, the likeliest boxes do.
         level = min(self.entry.threshold, judged.scores.max() / 2)
         present = _sureness(judged.scores, level, 4) * judged.distinct(self.entry.nms_iou)
-        words, left = condition.words, _LEFT_BY_RELATION
+        words, left, remarks = condition.words, _LEFT_BY_RELATION, None
         if isinstance(condition, Position):
             places = thing.count or (None if thing.plural and not condition.rank else 1)
             fit, left = position_fit(condition, judged.boxes, present, size, places), _LEFT_BY_POSITION
         elif isinstance(condition, Size):
             fit = size_fit(condition.direction, judged.boxes, present, size)
         elif isinstance(condition, Relation):
-            fit = self._relation(condition, check, judged, present)
+            groups = [self._others(other) for other in check.others]
+            fit = self._relation(condition, groups, judged, present)
+            if not any((sure > 0.5).any() for _, sure in groups):
+                remarks = [f"no {condition.others[0].name} was found"] * len(fit)
             words += " " + ", ".join(other.name for other in condition.others)
         elif check.contest:
             fit = self._description(check.contest, judged, present)
@@ -156,7 +172,7 @@ class Judge:
             return None  # The wordings have judged it.
         if condition.negated:
             words, fit = f"not {words}", 1 - fit
-        return Factor(words, left + fit * (1 - left))
+        return Factor(words, left + fit * (1 - left), remarks)
 
     def _contest(self, contest: Contest, judged: Judged) -> tuple[np.ndarray, np.ndarray]:
         """The logits of the asked phrases and of their rivals, at each box."""
@@ -179,18 +195,18 @@ class Judge:
                 [lacking[name] for name in contest.rival_names]
             )
         own = asked.max(axis=1) if attribute.either else asked.mean(axis=1)
-        if attribute.negated:
-            lead = own - rivals.max(axis=1)
-            return Factor(f"not {attribute.words}", sigmoid(-lead * judging.sharpness))
-        if len(inquiry.finders) > 1:
+        if len(inquiry.finders) > 1 and not attribute.negated:
             columns = [self.evidence.plan.columns[phrase][0] for phrase in inquiry.finders]
             named, bare = logit(self.evidence.scores(columns, judged.number, judged.rows)).T
             own = own + judging.naming * (named - bare)
         rivals = rivals - _NEIGHBOUR_HANDICAP * np.array(contest.near)
         lead, before = own - rivals.max(axis=1), np.maximum(judged.scores, 1e-7)
+        if attribute.negated:
+            return Factor(f"not {attribute.words}", sigmoid((judging.denial - lead) * judging.sharpness))
         raised = sigmoid(logit(before) + judging.support * lead.clip(0, 1)) / before
         shares = sigmoid((judging.tolerance + lead) * judging.sharpness) * raised
-        return Factor(attribute.words, shares, [contest.rival_names[best] for best in rivals.argmax(axis=1)])
+        remarks = [f"{contest.rival_names[best]} fits better" for best in rivals.argmax(axis=1)]
+        return Factor(attribute.words, shares, remarks)
 
     def _description(self, contest: Contest, judged: Judged, present: np.ndarray) -> np.ndarray:
         """With no rivals to lose to, it is held to fit the boxes that it raises well above the rest."""
@@ -199,8 +215,9 @@ class Judge:
         usual = np.average(gain, weights=present + 1e-9)
         return sigmoid((gain - usual - judging.tolerance / 2) * judging.sharpness)
 
-    def _relation(self, relation: Relation, check: Check, judged: Judged, present: np.ndarray) -> np.ndarray:
-        groups = [self._others(other) for other in check.others]
+    def _relation(
+        self, relation: Relation, groups: list[_Others], judged: Judged, present: np.ndarray
+    ) -> np.ndarray:
         boxes, sure = (np.concatenate(parts) for parts in zip(*groups, strict=True))
         if not len(boxes):
             return np.zeros(len(judged.rows))
@@ -217,7 +234,7 @@ class Judge:
         )
         return np.sort(np.pad(fits, ((0, 0), (count, 0))), axis=1)[:, -count]
 
-    def _others(self, inquiry: Inquiry) -> tuple[np.ndarray, np.ndarray]:
+    def _others(self, inquiry: Inquiry) -> _Others:
         """Their boxes, and how surely each is there. The query vouches for them, so a lower score will do."""
         judged, thing = self._judge(inquiry), inquiry.thing
         scores = judged.scores * judged.allowed

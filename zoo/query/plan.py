@@ -1,6 +1,6 @@
 """From queries to the phrases that a model is given, in passes that fit its limits."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -21,6 +21,8 @@ from zoo.query.reading import plain, require_english
 MAX_QUERIES = 100_000
 
 Phrases = tuple[str, ...]
+Inquiries = Sequence[tuple[str, Inquiry]]
+"""Each with its query, which may have several."""
 
 
 @dataclass(frozen=True)
@@ -32,9 +34,9 @@ class Plan:
     labels: tuple[tuple[str, ...], ...]
     """For each column: the queries that it answers by itself."""
     raw: bool
-    inquiries: Mapping[str, Inquiry] = field(default_factory=dict)
-    """The other queries, which have conditions to be judged."""
-    rivals: Mapping[str, Inquiry] = field(default_factory=dict)
+    inquiries: Inquiries = ()
+    """For the other queries, which have conditions to be judged."""
+    rivals: Inquiries = ()
     """What the user does not want."""
     columns: Mapping[str, Sequence[int]] = field(default_factory=dict)
     """Of each phrase of the inquiries. A name may stand for several classes."""
@@ -88,22 +90,19 @@ def _plan_classes(model: Model, queries: tuple[str, ...], raw: bool, rivals: tup
     names, queries = ClassNames(classes, entry), queries or classes
     things = {query: thing for query in queries if not raw and (thing := names.read(query))}
     labels = select_classes([query for query in queries if query not in things], classes, entry)
-    inquiries, unwanted = (
-        {query: inquire(thing, entry.judging, None) for query, thing in group.items()}
-        for group in (things, {rival: names.read(rival) or _whole(rival) for rival in rivals})
-    )
-    columns = {noun: names[noun] for noun in _main_phrases([*inquiries.values(), *unwanted.values()])}
+    inquiries = _inquiries(things, entry, None)
+    unwanted = _inquiries({rival: names.read(rival) or _whole(rival) for rival in rivals}, entry, None)
+    columns = {noun: names[noun] for noun in _main_phrases(inquiry for _, inquiry in (*inquiries, *unwanted))}
     return Plan(queries, (classes,), labels, raw, inquiries, unwanted, columns)
 
 
 def _plan_phrases(model: Model, queries: tuple[str, ...], raw: bool, rivals: tuple[str, ...]) -> Plan:
     entry, scoring = model.checkpoint.entry, model.checkpoint.entry.family.scoring
     things = {query: thing for query in queries if not raw and (thing := _read(query, entry))}
-    inquiries, unwanted = (
-        {query: inquire(thing, entry.judging, partial(fits, model)) for query, thing in group.items()}
-        for group in (things, {rival: _read(rival, entry) or _whole(rival) for rival in rivals})
-    )
-    judged = [*inquiries.values(), *unwanted.values()]
+    fitting = partial(fits, model)
+    inquiries = _inquiries(things, entry, fitting)
+    unwanted = _inquiries({rival: _read(rival, entry) or _whole(rival) for rival in rivals}, entry, fitting)
+    judged = [inquiry for _, inquiry in (*inquiries, *unwanted)]
     whole, main = [query for query in queries if query not in things], _main_phrases(judged)
     if not raw and entry.calibration and entry.calibration.vagueness:
         main.append(ANYTHING)
@@ -148,15 +147,23 @@ def _plan_phrases(model: Model, queries: tuple[str, ...], raw: bool, rivals: tup
     )
 
 
-def _read(query: str, entry: Entry) -> Thing | None:
+def _read(query: str, entry: Entry) -> list[Thing]:
     if entry.family.english_only:
         require_english(query, entry.name)
-    thing = read(query)  # For every model, since it refuses a query that only says what to leave out.
-    return None if entry.whole_expressions else thing
+    things = read(query)  # For every model, since it refuses a query that only says what to leave out.
+    return [] if entry.whole_expressions else things
 
 
-def _whole(phrase: str) -> Thing:
-    return Thing(noun=plain(phrase), name=plain(phrase))
+def _whole(phrase: str) -> list[Thing]:
+    return [Thing(noun=plain(phrase), name=plain(phrase))]
+
+
+def _inquiries(
+    things: Mapping[str, list[Thing]], entry: Entry, fitting: Callable[[str], bool] | None
+) -> Inquiries:
+    return [
+        (query, inquire(thing, entry.judging, fitting)) for query in sorted(things) for thing in things[query]
+    ]
 
 
 def _main_phrases(inquiries: Iterable[Inquiry]) -> list[str]:
