@@ -12,21 +12,35 @@ import standins
 import zoo
 from measuring import QUERIES, medians, photos, report
 from support import OWL_REPO
+from zoo_atss_efl.lvis import lvis_classes
 
 
-def direct_call(network: Any, processor: Any, device: str) -> Any:
+def direct_call(network: Any, processor: Any, device: str, *, autocast: bool = False) -> Any:
     """Transformers as its documentation uses it, with the quicker of its two image processors."""
     network = network.to(device).eval()
 
-    def run(path: Path) -> Any:
-        image = Image.open(path).convert("RGB")
-        inputs = processor(images=image, text=[QUERIES], return_tensors="pt").to(device, network.dtype)
-        with torch.inference_mode():
-            outputs = network(**inputs)
-        found = processor.post_process_grounded_object_detection(outputs, target_sizes=[image.size[::-1]])
-        return found[0]["boxes"].cpu()
+    def run(*paths: Path) -> Any:
+        images = [Image.open(path).convert("RGB") for path in paths]
+        inputs = processor(images=images, text=[QUERIES] * len(images), return_tensors="pt")
+        mixed = torch.autocast(device, network.dtype, enabled=autocast)
+        with torch.inference_mode(), mixed:
+            outputs = network(**inputs.to(device, network.dtype))
+        for name, value in outputs.items():  # Its NMS takes no bfloat16.
+            if name.endswith(("logits", "boxes")):
+                outputs[name] = value.float()
+        sizes = [image.size[::-1] for image in images]
+        return [
+            one["boxes"].cpu()
+            for one in processor.post_process_grounded_object_detection(outputs, target_sizes=sizes)
+        ]
 
     return run
+
+
+def with_quick_images(processor: Any, folder: Path) -> Any:
+    quicker = type(processor.image_processor).__name__.removesuffix("Pil")
+    processor.image_processor = getattr(standins.tf, quicker).from_pretrained(folder)
+    return processor
 
 
 def owlvit(scratch: Path) -> None:
@@ -64,7 +78,7 @@ def owlvit(scratch: Path) -> None:
         "a folder, per photo", (time.perf_counter() - start) / count, times["float32"], "transformers float32"
     )
 
-    many = [f"thing number {number}" for number in range(1203)]
+    many = [name.replace("_", " ") for name in lvis_classes()]
     pairs = zip(paths[61:71], paths[71:], strict=True)
     times = medians(
         {
@@ -74,6 +88,12 @@ def owlvit(scratch: Path) -> None:
         pairs,
     )
     report("1,203 queries, after the first photo", times["many"], times["one"], "one query")
+
+    small = [scratch / f"small{number}.jpg" for number in range(7)]
+    for path, source in zip(small, paths, strict=False):
+        Image.open(source).resize((96, 72)).save(path)
+    times = medians({"zoo": lambda path: detector.predict(path, QUERIES), "peer": peers["float32"]}, small)
+    report("a thumbnail", times["zoo"], times["peer"], "transformers float32")
 
     large = [scratch / f"large{number}.jpg" for number in range(4)]
     for path, source in zip(large, paths, strict=False):
@@ -86,8 +106,7 @@ def families(scratch: Path) -> None:
     """Random weights of the published sizes."""
     for kind in ("omdet", "owlv2", "grounding-dino"):
         network, processor = standins.write(kind, scratch / kind, small=False)
-        quicker = type(processor.image_processor).__name__.removesuffix("Pil")
-        processor.image_processor = getattr(standins.tf, quicker).from_pretrained(scratch / kind)
+        processor = with_quick_images(processor, scratch / kind)
         start = time.perf_counter()
         default = zoo.load(scratch / kind)
         print(f"{kind}: prepared in {time.perf_counter() - start:.1f} s; auto chose {default.precision}")

@@ -12,6 +12,7 @@ import accuracy
 import atss_efl
 import demo
 import evaluation
+import exports
 import glip
 import latency
 import masks
@@ -25,6 +26,7 @@ SECTIONS = {
     "processes": processes.whole_processes,
     "plugins": processes.many_plugins,
     "owlvit": latency.owlvit,
+    "exports": exports.owlvit,
     "families": latency.families,
     "glip": glip.glip,
     "mdetr": mdetr.mdetr,

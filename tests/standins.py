@@ -8,7 +8,8 @@ from pathlib import Path
 
 import torch
 import transformers as tf
-from huggingface_hub import hf_hub_download
+
+import vocabularies
 
 CATALOGUE_NAMES = {
     "omdet": "omdet-turbo-tiny",
@@ -19,10 +20,11 @@ CATALOGUE_NAMES = {
 _SMALL_TOWER = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
 
 
-def write(kind, folder, *, small=True, seed=0):
+def write(kind, folder, *, small=True, seed=0, offline=False):
     """Save a stand-in, and give transformers' network and processor as they were before saving."""
     torch.manual_seed(seed)
-    network, processor = {"omdet": _omdet, "owlv2": _owlv2}.get(kind, _grounding_dino)(kind, small)
+    build = {"omdet": _omdet, "owlv2": _owlv2, "owlvit": _owlvit}.get(kind, _grounding_dino)
+    network, processor = build(kind, small, offline)
     _enliven(network)
     network.save_pretrained(folder)
     processor.tokenizer.save_pretrained(folder)
@@ -59,14 +61,7 @@ def _enliven(network):
             queries.copy_(queries[torch.arange(len(queries)) // 25])
 
 
-def _clip_tokenizer(**settings):
-    repo = "google/owlvit-base-patch32"
-    vocabulary, merges = (Path(hf_hub_download(repo, name)) for name in ("vocab.json", "merges.txt"))
-    pairs = [tuple(line.split()) for line in merges.read_text("utf-8").splitlines()[1:]]
-    return tf.CLIPTokenizer(vocab=json.loads(vocabulary.read_bytes()), merges=pairs, **settings)
-
-
-def _omdet(kind, small):
+def _omdet(kind, small, offline):
     side = 320 if small else 640
     shrunk = {
         "text_config": {"model_type": "clip_text_model", **_SMALL_TOWER},
@@ -87,11 +82,11 @@ def _omdet(kind, small):
         image_std=[58.395, 57.12, 57.375],
         do_pad=False,
     )
-    processor = tf.OmDetTurboProcessor(images, _clip_tokenizer(model_max_length=77))
+    processor = tf.OmDetTurboProcessor(images, vocabularies.clip(offline, model_max_length=77))
     return tf.OmDetTurboForObjectDetection(config), processor
 
 
-def _owlv2(kind, small):
+def _owlv2(kind, small, offline):
     side, tower = (192, _SMALL_TOWER) if small else (960, {})
     config = tf.Owlv2Config(
         text_config=dict(tower),
@@ -99,11 +94,20 @@ def _owlv2(kind, small):
         projection_dim=32 if small else 512,
     )
     images = tf.Owlv2ImageProcessorPil(size={"height": side, "width": side})
-    processor = tf.Owlv2Processor(images, _clip_tokenizer(pad_token="!", model_max_length=16))
+    processor = tf.Owlv2Processor(images, vocabularies.clip(offline, pad_token="!", model_max_length=16))
     return tf.Owlv2ForObjectDetection(config), processor
 
 
-def _grounding_dino(kind, small):
+def _owlvit(kind, small, offline):
+    tower = _SMALL_TOWER if small else {}
+    config = tf.OwlViTConfig(
+        text_config=dict(tower), vision_config=dict(tower), projection_dim=32 if small else 512
+    )
+    tokenizer = vocabularies.clip(offline, pad_token="!", model_max_length=16)
+    return tf.OwlViTForObjectDetection(config), tf.OwlViTProcessor(tf.OwlViTImageProcessorPil(), tokenizer)
+
+
+def _grounding_dino(kind, small, offline):
     swin = {"model_type": "swin", "out_indices": [2, 3, 4]}
     settings = {"backbone_config": swin}
     if small:
@@ -121,7 +125,7 @@ def _grounding_dino(kind, small):
     size = (
         {"shortest_edge": 240, "longest_edge": 400} if small else {"shortest_edge": 800, "longest_edge": 1333}
     )
-    tokenizer = tf.AutoTokenizer.from_pretrained("google-bert/bert-base-uncased")
+    tokenizer = vocabularies.bert(offline)
     return network, tf.GroundingDinoProcessor(tf.GroundingDinoImageProcessorPil(size=size), tokenizer)
 
 

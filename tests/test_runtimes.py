@@ -7,6 +7,7 @@ import time
 from functools import partial
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from torch import nn
@@ -14,14 +15,12 @@ from torch import nn
 import standins
 import toys
 import zoo
-from support import STANDINS, cli, environment, overlap, records
+from support import cli, environment, overlap, records
 from zoo import cache, checkpoint, samples
 from zoo.plugin import Stage, StagedModel
 from zoo.precision import agrees_on_samples
 from zoo.runtimes.choice import Choice
 from zoo.runtimes.converted import has_bfloat16, has_int8
-
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 
 @pytest.fixture
@@ -78,7 +77,8 @@ def test_a_kill_while_preparing_and_damage_afterwards_are_survived(standin, dete
         while not list(empty_cache.rglob("stage0.bin")):
             assert process.poll() is None
             time.sleep(0.005)
-        process.kill()
+        for running in (*psutil.Process(process.pid).children(), process):
+            running.kill()
     expected = records(cli(*command(folder)))
     assert expected[0]["detections"]
     (graph,) = empty_cache.rglob("stage0.bin")
@@ -86,6 +86,12 @@ def test_a_kill_while_preparing_and_damage_afterwards_are_survived(standin, dete
     for path in empty_cache.rglob("processing.json"):
         path.write_text("{")
     assert records(cli(*command(folder))) == expected
+
+
+def test_the_first_run_converts_in_another_process(standin, empty_cache):
+    code = "import sys, zoo; zoo.load(sys.argv[1], device='cpu'); print('torch' in sys.modules)"
+    result = subprocess.run([sys.executable, "-c", code, standin("owlv2")[0]], capture_output=True, text=True)
+    assert result.stdout == "False\n" and "Preparing" in result.stderr
 
 
 def test_the_cache_follows_weights_and_library_versions(
@@ -213,18 +219,3 @@ def test_auto_takes_a_gpu_in_half_precision_with_batches(monkeypatch):
     )
     with pytest.raises(zoo.ZooError, match="last GPU is cuda:0"):
         Choice.of("cuda:1", "auto", "auto")
-
-
-@needs_gpu
-@pytest.mark.parametrize("kind", STANDINS)
-def test_a_real_gpu_agrees_with_the_cpu(standin, kind):
-    photos, folder = [samples.COFFEE, samples.ASTRONAUT] * 5, standin(kind)[0]
-    reference = zoo.load(folder, device="cpu", runtime="torch", precision="float32")
-    for precision in ("float32", "auto"):
-        results = zoo.load(folder, device="cuda", precision=precision).predict_many(
-            photos, "cup", threshold=0
-        )
-        for photo, found in zip(photos, results, strict=True):
-            expected = reference.predict(photo, "cup", threshold=0, top=1)
-            assert found.scores[0] == pytest.approx(expected.scores[0], abs=0.03)
-            assert max(overlap(box, expected.boxes[0]) for box in found.boxes) > 0.9

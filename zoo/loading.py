@@ -21,6 +21,7 @@ from zoo.obtaining import obtain
 from zoo.precision import agrees_on_samples
 from zoo.resolving import find_entry, resolve
 from zoo.runtimes.choice import Choice
+from zoo.runtimes.preparing import prepare_apart
 
 _Value = TypeVar("_Value")
 
@@ -69,6 +70,7 @@ def load_checkpoint(checkpoint: Checkpoint, choice: Choice, provider: Provider |
         staged=issubclass(model_class, StagedModel), measured=entry.measured_precisions
     )
     half = fastest.precision
+    prepare_apart(checkpoint, fastest)
 
     def detector(precision: str) -> Detector:
         return Detector(model_class(checkpoint, replace(fastest, precision=precision)), provider)

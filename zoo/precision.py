@@ -1,6 +1,5 @@
 """Whether half precision may be a checkpoint's default, where nobody has measured it."""
 
-import gc
 from collections.abc import Callable
 
 import numpy as np
@@ -10,6 +9,7 @@ from zoo.boxes import iou
 from zoo.detections import Detections
 from zoo.detector import Detector
 from zoo.family import VOCABULARIES
+from zoo.memory import release_memory
 
 _COMPARED = 10
 _MIN_IOU = 0.95
@@ -30,7 +30,7 @@ def agrees_on_samples(load_half: Callable[[], Detector], load_full: Callable[[],
         threshold = detector.entry.threshold
         results.append(_on_samples(detector))
         del detector
-        gc.collect()
+        release_memory()
     matched = []
     for first, second in zip(*results, strict=True):
         for one, other in ((first, second), (second, first)):

@@ -52,6 +52,10 @@ class Runtime(ABC):
     @abstractmethod
     def load_stages(self, checkpoint: "Checkpoint", build: BuildStages) -> Mapping[str, RunStage]: ...
 
+    def is_prepared(self, checkpoint: "Checkpoint") -> bool:
+        """Whether loading the stages would find nothing left to convert."""
+        return True
+
     def place(self, module: Module) -> Module:
         """Make a network ready for inference on this device."""
         return module.eval().requires_grad_(False).to(self.device)

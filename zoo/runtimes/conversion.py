@@ -9,9 +9,10 @@ import numpy as np
 import torch
 
 from zoo.errors import brief
+from zoo.memory import release_memory
 from zoo.notes import note
 from zoo.runtimes.base import Stage, to_numpy
-from zoo.runtimes.converted import Graph, release_memory, save_graph
+from zoo.runtimes.converted import Graph, save_graph
 from zoo.runtimes.ov import openvino
 
 _KEEP_FLOAT32 = "precise_0"  # OpenVINO 2027 drops this mark, hence the cap in pyproject.toml.

@@ -1,12 +1,8 @@
 """The tuned CPU path: stages as OpenVINO graphs, converted once and kept on disk."""
 
-import ctypes
-import gc
 import platform
-import sys
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import cache as once
 from pathlib import Path
 from threading import Lock
@@ -18,15 +14,20 @@ from zoo import cache
 from zoo.checkpoint import Checkpoint
 from zoo.errors import UsageError, brief
 from zoo.files import flush
+from zoo.memory import release_memory
 from zoo.notes import note
 from zoo.runtimes.base import BuildStages, RunStage, Runtime, to_numpy
 from zoo.runtimes.ov import openvino
 
+_GRAPHS, _INT8 = "graphs.json", "int8.json"
 _TYPE_NAMES = {"float32": "f32", "bfloat16": "bf16", "float16": "f16"}
 
 
 class OpenVinoRuntime(Runtime):
     name = "openvino"
+
+    def is_prepared(self, checkpoint: Checkpoint) -> bool:
+        return (checkpoint.cache_folder / (_INT8 if self.precision == "int8" else _GRAPHS)).exists()
 
     def load_stages(self, checkpoint: Checkpoint, build: BuildStages) -> Mapping[str, RunStage]:
         folder = checkpoint.cache_folder
@@ -49,10 +50,10 @@ class OpenVinoRuntime(Runtime):
             return all((folder / name).stat().st_size == size for name, size in files)
 
         # The manifest is written last, so graphs that a killed process left are never used.
-        manifest = cache.remembered(folder / "graphs.json", convert, whole)
+        manifest = cache.remembered(folder / _GRAPHS, convert, whole)
         precision = self.precision
         if precision == "int8":
-            if not (smaller := cache.remembered(folder / "int8.json", quantise, whole)):
+            if not (smaller := cache.remembered(folder / _INT8, quantise, whole)):
                 raise UsageError(f"{checkpoint.entry.name} has no int8 form. Leave out --precision.")
             manifest, precision = manifest | smaller, "bfloat16" if has_bfloat16() else "float32"
         if build.cache_info().currsize and all(manifest.values()):
@@ -90,14 +91,6 @@ class Graph:
         arrays = [value if isinstance(value, np.ndarray) else to_numpy(value) for value in inputs]
         with self._lock:
             return self._request.infer(arrays, share_inputs=True).to_tuple()
-
-
-def release_memory() -> None:
-    """Tracing leaves reference cycles, and glibc keeps what is freed until it is asked for it."""
-    gc.collect()
-    if sys.platform == "linux":
-        with suppress(AttributeError):  # Other C libraries have no such function.
-            ctypes.CDLL(None).malloc_trim(0)
 
 
 def save_graph(graph: Any, path: Path) -> dict[str, Any]:
