@@ -33,6 +33,8 @@ class Blobs(StagedModel):
         if folder := os.environ.get("BLOBS_CALLS"):
             with Path(folder, str(os.getpid())).open("a") as calls:
                 calls.write("." * len(sizes))
+        if os.environ.get("BLOBS_CRASH"):
+            os._exit(1)
         time.sleep(float(os.environ.get("BLOBS_SECONDS", 0)))
         return [self.find(pixels, text, size) for pixels, size in zip(features[0], sizes, strict=True)]
 

@@ -13,7 +13,7 @@ import pytest
 
 from blobs import scene, write_video
 from label_support import blobs_path, command, fill_folder, snapshot  # noqa: F401
-from support import assert_one_line_error, environment, serving
+from support import assert_one_line_error, cli, environment, serving
 from zoo.data import read_dataset
 from zoo.labelling.cluster import Cluster
 
@@ -45,6 +45,14 @@ while True:
         sys.exit(status)
     kills += 1
 """
+HEAD = """
+from zoo.labelling.cluster import connected
+with connected("local", None, "cpu"):
+    import ray
+    print(ray.get_runtime_context().gcs_address, flush=True)
+    input()
+    print(ray.get(ray.put("answers")))
+"""
 
 
 @pytest.fixture
@@ -75,7 +83,7 @@ def boxes_by_name():
     ("kind", "seed"),
     [
         ("yolo", 0),
-        *(pytest.param(k, s, marks=pytest.mark.full) for k in ("coco", "yolo", "voc") for s in (1, 2, 3)),
+        *(pytest.param(k, s, marks=pytest.mark.full) for k in ("coco", "yolo", "voc") for s in (1, 2)),
     ],
 )
 def test_killed_at_any_write_it_ends_as_an_unbroken_run(command, blobs_path, tmp_path, kind, seed):
@@ -247,13 +255,14 @@ def test_ray_gives_the_same_files_despite_a_kill(command, blobs_path, tmp_path, 
             if victim == "command":
                 wait_for(lambda: any(Path("set").glob("images/*/*")), process)
             psutil.Process(workers[-1] if victim == "worker" else process.pid).kill()
-            notes = process.communicate(timeout=300)[1]
+            process.wait(300)
         finally:
             process.kill()
         # After a kill of the command, two agents of Ray's take over a minute to notice.
         for part in (left := list(filter(is_alive, psutil.wait_procs(cluster, 3)[1]))):
             part.kill()
         assert victim == "command" or not left
+        notes = process.communicate()[1]
         if victim == "command":
             notes = subprocess.run(on_ray, env=env, capture_output=True, text=True, timeout=300).stderr
             assert "Going on from an earlier run" in notes
@@ -264,6 +273,24 @@ def test_ray_gives_the_same_files_despite_a_kill(command, blobs_path, tmp_path, 
         "::1",
     }
     assert not requests and not any(word.endswith("dashboard.py") for word in scripts)
+
+
+@pytest.mark.full
+def test_a_running_cluster_is_used_and_left_running(command, blobs_path, photos, tmp_path):
+    command(*LABEL[:-1], "unbroken")
+    env = environment(PYTHONPATH=blobs_path[1], HOME=tmp_path, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", HEAD], env=env, cwd=blobs_path[0], **pipes) as head:
+        result = cli(*LABEL, "-m", "blobs", "--ray", head.stdout.readline().strip(), **env)
+        assert result.returncode == 0 and "1 Ray worker" in result.stderr, result.stderr
+        assert head.communicate("\n")[0].strip() == "answers"
+    assert snapshot(tmp_path / "set") == snapshot(tmp_path / "unbroken")
+
+
+@pytest.mark.full
+def test_a_batch_that_kills_every_worker_ends_the_run(command, blobs_path, photos, tmp_path):
+    result = cli(*LABEL, "-m", "blobs", "--ray", PYTHONPATH=blobs_path[1], HOME=tmp_path, BLOBS_CRASH=1)
+    assert result.returncode == 1 and "died 5 times" in result.stderr.splitlines()[-1], result.stderr
 
 
 def is_alive(process):

@@ -113,7 +113,9 @@ def _summary(contents: "Contents", classes: Sequence[str], out: Path, model: str
         for name in sorted(classes, key=lambda n: -objects[n])
     ]
     lines = [
-        printable(f"{out}: {len(contents):,} images ({', '.join(parts)}), model-labelled by {model}"),
+        printable(
+            f"{out}: {len(contents):,} image{'s' * (len(contents) != 1)} ({', '.join(parts)}), model-labelled by {model}"
+        ),
         table([["class", "objects", "images"], *rows[:_MOST_ROWS]], right=(1, 2), indent="  "),
     ]
     return "\n".join(lines + [f"  and {len(rows) - _MOST_ROWS:,} more classes"] * (len(rows) > _MOST_ROWS))
