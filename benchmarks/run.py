@@ -19,8 +19,8 @@ import masks
 import mdetr
 import openseed
 import processes
-import training
 import queries
+import training
 
 SECTIONS = {
     "processes": processes.whole_processes,

@@ -363,3 +363,26 @@ def test_the_published_sets(shared):
     )
     assert sum(sample.crowd.sum() for sample in read_dataset(shared / "data/coco_val").samples) == 34
     assert sum(len(sample.expressions) for sample in read_dataset(shared / "data/refs_hard").samples) == 215
+
+
+@pytest.mark.parametrize(
+    ("bbox", "cause"),
+    [([0.1, 0.2, 0.5, 0.5], "not fractions"), ([50, 20, 78, 38], "would fit as two corners")],
+)
+def test_boxes_in_another_convention_are_refused(photos, bbox, cause):
+    content = coco()
+    for item in content["annotations"]:
+        item["bbox"] = bbox
+    with pytest.raises(DataError, match=cause):
+        read_dataset(text(photos / "instances.json", json.dumps(content)))
+
+
+def test_doubtful_yolo_sets_are_named(photos, caplog):
+    text(photos / "data.yaml", "train: images\nnames: [bear, Bear]\n")
+    text(photos / "classes.txt", "Bear\nbear\n")
+    text(photos / "labels/a.txt", "0 0.5 0.5 0.5 0.5\n" * 2)
+    assert len(labels(read_dataset(photos))["a.jpg"]) == 1
+    assert all(
+        words in caplog.text
+        for words in ("no label file", "differ only in case", "classes.txt does not list")
+    )

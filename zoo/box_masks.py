@@ -41,6 +41,8 @@ def read_boxes(boxes: Any, labels: Queries) -> tuple[np.ndarray, list[str]]:
         raise UsageError(f"The boxes have the shape {rows.shape}. {wanted}")
     if len(wrong := rows[~(np.isfinite(rows).all(axis=1) & (rows[:, 2:] >= rows[:, :2]).all(axis=1))]):
         raise UsageError(f"The box {wrong[0].tolist()} is not finite, or ends before it starts. {wanted}")
+    if len(rows) and rows.max() <= 1 and (rows % 1).any():
+        raise UsageError(f"These boxes look like fractions of the image. {wanted}")
     if labels is None or isinstance(labels, str):
         labels = [_UNNAMED if labels is None else labels] * len(rows)
     if len(names := list(labels)) != len(rows):

@@ -13,6 +13,7 @@ from zoo.ahead import loaded_ahead
 from zoo.box_masks import Provider, masks_for, read_boxes
 from zoo.boxes import clip
 from zoo.catalogue import Entry
+from zoo.checkpoint import Checkpoint
 from zoo.detections import Detections
 from zoo.engine import Engine, Job, Result
 from zoo.errors import ImageError, UsageError
@@ -41,6 +42,7 @@ class Detector:
         self._model, self._provider = model, provider
         self._engine = Engine(model)
         self._plans: Memo[Plan] = Memo(_REMEMBERED_PLANS)
+        self.checkpoint = model.checkpoint
         self.entry: Entry = model.checkpoint.entry
         self.name = self.entry.name
         self.device = model.runtime.device
@@ -128,6 +130,10 @@ class Detector:
         rows, names = read_boxes(boxes, labels)
         engine = self._mask_engine()
         job = engine.load(Source.of(image), raw, remember=True)
+        if len(outside := rows[((rows[:, :2] >= job.size) | (rows[:, 2:] < 0)).any(axis=1)]):
+            raise UsageError(
+                f"The box {outside[0].tolist()} is outside the image, which is {job.size[0]} x {job.size[1]}."
+            )
         rows = clip(rows, job.size)
         return Detections(
             boxes=rows,
@@ -137,6 +143,10 @@ class Detector:
             queries=distinct(names),
             **_about(job, maker),
         )
+
+    def mask_checkpoint(self) -> Checkpoint:
+        """Of the model that makes masks for boxes, which this loads."""
+        return self._mask_engine().model.checkpoint
 
     def __repr__(self) -> str:
         return f"<Detector {self.name} on {self.device}, {self.runtime}, {self.precision}>"

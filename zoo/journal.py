@@ -155,9 +155,9 @@ def file_key(path: str | os.PathLike[str], *more: Any) -> str:
 
 def run_of(detector: "Detector", *, masks: bool = False) -> dict[str, Any]:
     """All about a detector that decides its results, for `Journal.open`. Add the queries and settings."""
-    checkpoints = [detector._model.checkpoint]
+    checkpoints = [detector.checkpoint]
     if masks and Ability.MASKS not in detector.entry.abilities:
-        checkpoints.append(detector._mask_engine().model.checkpoint)
+        checkpoints.append(detector.mask_checkpoint())
     packages = ["zoo", *(one.model_class.__module__.partition(".")[0] for one in checkpoints)]
     folders = [Path(folder) for name in packages for folder in getattr(sys.modules[name], "__path__", ())]
     # The built-in catalogue is left out: the entries that matter are taken from it below.

@@ -1,4 +1,4 @@
-"""Every name that a plugin needs. See docs/plugins.md."""
+"""The stable interface for plugins. See docs/plugins.md."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -217,8 +217,8 @@ def _fit(detector: "Detector", results: Mapping[str, "Evaluation"]) -> None:
     calibration, threshold = fitting.fit(scores, detector.entry.calibration), fitting.threshold_for(scores)
     path, name = fitting.save(calibration, threshold, detector.entry, Catalogue())
     note(
-        f"Saved the fit in {path}. With -m {name}, a score is now the chance of being right on such data, and "
-        f"the threshold is {threshold:g}. To undo that, delete its `calibration` and `threshold` there."
+        f"Saved the fit in {path}. With -m {name}, a score is now the chance of being right on such data, "
+        f"and the threshold is {threshold:g}. To undo that, delete its `calibration` and `threshold` there."
     )
 
 

@@ -45,6 +45,10 @@ def describe(suite: ovdeval.Suite, name: str, results: Results, protocol: Protoc
         if details or (not suite.is_benchmark and 1 < len(result.per_class) <= _MOST_CLASSES):
             blocks.append(figure_table(kind, result.per_class))
     remarks = [f"Precision, recall and F1 are at threshold {first.run.threshold:g} and IoU 0.5."]
+    if not first.run.threshold and "AP" in first.summary:
+        remarks.append("So they count every box, however unsure. --threshold sets another.")
+    elif first.summary.get("AP") and not first.summary["recall"]:
+        remarks.append("No right box reached that threshold. Try a lower --threshold, or --class to reword.")
     if not details and not suite.is_benchmark and len(first.per_class) > _MOST_CLASSES:
         remarks.append("--details lists each class.")
     if refused := sum(len(result.run.refused) for result in results.values()):

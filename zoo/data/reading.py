@@ -11,6 +11,7 @@ from pathlib import Path
 from zoo.data.coco import read_coco
 from zoo.data.dataset import Dataset
 from zoo.data.pictures import inspect
+from zoo.data.plausibility import check_boxes, note_twin_classes
 from zoo.data.records import DataError, read_json
 from zoo.data.referring import holds_expressions, read_expressions, read_refcoco
 from zoo.data.splits import Wanted, is_usual, matching
@@ -46,6 +47,8 @@ def read_dataset(
     dataset = _read_folder(path, wanted) if path.is_dir() else _read_file(path, wanted)
     if not dataset.samples:
         raise DataError(f"{dataset.path} has no images{f' in {dataset.split!r}' if dataset.split else ''}.")
+    check_boxes(dataset.path, dataset.samples, [sample.boxes for sample in dataset.samples])
+    note_twin_classes(dataset.path, dataset.classes)
     return inspect(dataset) if open_images else dataset
 
 

@@ -28,7 +28,9 @@ def reading(path: Path, form: str) -> Iterator[None]:
     except UnicodeDecodeError as error:
         raise DataError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except (ValueError, SyntaxError, LookupError, RecursionError) as error:
-        raise DataError(f"{path} is not valid {form}: {brief(error)}.") from error
+        # That is all that the XML parser says of a byte from another encoding.
+        hint = " If it has accents, save it as UTF-8." if "invalid token" in str(error) else ""
+        raise DataError(f"{path} is not valid {form}: {brief(error)}.{hint}") from error
 
 
 @contextmanager

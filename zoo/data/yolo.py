@@ -35,8 +35,11 @@ def class_file(folder: Path) -> Path | None:
     """The file that names the classes, if this is a YOLO data set."""
     settings = [file for file in files_in(folder, ".yaml", ".yml") if "names" in read_text(file)]
     settings.sort(key=lambda file: file.stem.lower() not in ("data", "dataset"))
-    lists = [child(home, "classes.txt") for home in (folder, folder / "labels")]
-    return next(filter(None, [*settings, *files_in(folder, ".names"), *lists]), None)
+    return next(iter([*settings, *files_in(folder, ".names")]), None) or _class_list(folder)
+
+
+def _class_list(folder: Path) -> Path | None:
+    return child(folder, "classes.txt") or child(folder / "labels", "classes.txt")
 
 
 def read_yolo(path: Path, wanted: Wanted) -> Dataset:
@@ -62,6 +65,10 @@ def read_yolo(path: Path, wanted: Wanted) -> Dataset:
     require_images([image for image, _ in pairs], path)  # Boxes are fractions of their sizes.
     if pairs and not any(label.is_file() for _, label in pairs):
         raise DataError(f"No image of {path} has a label file, such as {pairs[0][1]}.")
+    if unlabelled := [image.name for image, label in pairs if not label.is_file()]:
+        note(f"Images with no label file count as having no objects: {some(unlabelled)}.")
+    if is_yaml and (listed := _class_list(root)) and read_lines(listed) != list(names.values()):
+        note(f"{listed} does not list the classes as {path.name} does. Those of {path.name} are used.")
     _note_orphans(
         pairs, path, whole_folders=not any(str(value).endswith(".txt") for value in sources.values())
     )
@@ -88,8 +95,9 @@ def _settings(path: Path) -> dict[str, Any]:
         settings = yaml.load(read_text(path), yaml.BaseLoader)
     except yaml.YAMLError as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", brief(error))
+        hint = " Write a Windows path in single quotes." if "escape" in str(problem) else ""
         raise DataError(
-            f"{path}{f', line {mark.line + 1}' if mark else ''}: not valid YAML: {problem}."
+            f"{path}{f', line {mark.line + 1}' if mark else ''}: not valid YAML: {problem}.{hint}"
         ) from error
     if not isinstance(settings, dict) or not settings.get("names"):
         raise DataError(f"{path} has no 'names', which lists the classes.")
@@ -167,14 +175,18 @@ def _note_orphans(pairs: Sequence[tuple[Path, Path]], path: Path, whole_folders:
 def _objects(
     label: Path, class_ids: Mapping[Any, int], size: tuple[int, int], empty: list[str]
 ) -> dict[str, Any]:
-    rows = []
+    rows, seen = [], set()
     for line_number, line in enumerate(read_text(label).splitlines(), 1):
-        if not (words := line.split()):
+        # Ultralytics drops a repeated row too.
+        if not (words := tuple(line.split())) or words in seen:
             continue
+        seen.add(words)
         with record(label, f"line {line_number}"):
             category, *values = (number(word, "text") for word in words)
             if (key := identifier(category)) not in class_ids:
-                raise ValueError(f"its class {key} is not among the {len(class_ids)} names")
+                raise ValueError(
+                    f"its class {key} is not among the {len(class_ids)} names, which count from 0"
+                )
             points, shape = _outline(values), None
             if np.abs(points - 0.5).max() > 0.5 + _SLACK:
                 raise ValueError("its coordinates must be fractions of the image, from 0 to 1")

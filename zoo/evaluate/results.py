@@ -1,6 +1,7 @@
 """Predictions in COCO's results format, read and written."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,6 +14,7 @@ from pycocotools import mask as coco_masks
 
 from zoo.data import DataError, Dataset, Id, Sample
 from zoo.data.pictures import UNDOING, forward, turn_boxes, turn_masks
+from zoo.data.plausibility import check_boxes
 from zoo.data.records import coco_box, identifier, listed, number, read_json, record
 from zoo.data.shapes import encode, to_masks
 from zoo.evaluate.found import Found, with_sizes
@@ -44,10 +46,12 @@ def read_results(path: Path, dataset: Dataset, *, masks: bool = False) -> list[F
     if 0 < len(unscored := np.flatnonzero(np.isnan(every.scores))) < len(every):
         raise DataError(f"{path}, predictions[{unscored[0]}]: its score is null, though others have one.")
     order = np.argsort(owners, kind="stable")
-    return [
+    by_image = [
         every[order[start:end]]
         for start, end in pairwise(owners[order].searchsorted(range(len(dataset) + 1)))
     ]
+    check_boxes(path, dataset.samples, [one.boxes for one in by_image])
+    return by_image
 
 
 def write_results(path: Path, dataset: Dataset, found: Sequence[Found]) -> None:
@@ -63,9 +67,10 @@ class _Reader:
     def __init__(self, dataset: Dataset) -> None:
         self._dataset, self._referring = dataset, dataset.is_referring
         samples = list(enumerate(dataset.samples))
-        self._images: dict[Id, int] = {sample.name: n for n, sample in samples} | {
-            s.id: n for n, s in samples
-        }
+        bases = [sample.name.rpartition("/")[2] for sample in dataset.samples]
+        uses = Counter(bases)
+        self._images: dict[Id, int] = {base: n for n, base in enumerate(bases) if uses[base] == 1}
+        self._images |= {sample.name: n for n, sample in samples} | {sample.id: n for n, sample in samples}
         self._classes = {name: n for n, name in enumerate(dataset.classes)} | dict(dataset.class_ids)
 
     def all_at_once(self, rows: list[Any]) -> tuple[np.ndarray, Found] | None:

@@ -142,7 +142,7 @@ class _Runner:
                 detector.precision,
             ]
         )
-        folder = detector._model.checkpoint.cache_folder
+        folder = detector.checkpoint.cache_folder
         read_only = folder.exists() and not os.access(folder, os.W_OK)
         run = run_of(detector, masks=self._protocol.masks) | {"settings": settings}
         with tempfile.TemporaryDirectory() if read_only else nullcontext(str(folder)) as home:

@@ -42,7 +42,7 @@ class Intake:
 
 def model_identity(detector: "Detector") -> dict[str, Any]:
     """Not the device or the libraries' versions: a data set may grow for months, and on several machines."""
-    return {"model": [detector.entry.family.name, file_digest(detector._model.checkpoint.weights)]}
+    return {"model": [detector.entry.family.name, file_digest(detector.checkpoint.weights)]}
 
 
 def on_this_machine(detector: "Detector") -> Runner:
