@@ -14,6 +14,7 @@ import demo
 import evaluation
 import exports
 import glip
+import labelling
 import latency
 import masks
 import mdetr
@@ -35,6 +36,10 @@ SECTIONS = {
     "atss-efl": atss_efl.atss_efl,
     "training": training.defaults,
     "long-tail": training.long_tail,
+    "labelling": labelling.throughput,
+    "labelling-memory": labelling.memory,
+    "tiles": labelling.tiles,
+    "distilling": labelling.distilling,
     "demo": demo.serving,
     "accuracy": accuracy.owlvit,
     "data-sets": accuracy.data_sets,
