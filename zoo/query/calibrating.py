@@ -61,10 +61,16 @@ def lowest_score(calibration: Calibration | None, threshold: float) -> float:
     return float(sigmoid((logit(threshold) - calibration.offset) / calibration.slope)) * 0.999
 
 
-@lru_cache(maxsize=100_000)
 def exclude_each_other(first: str, second: str) -> bool:
     """Not "car" and "sports car", nor "dog" and "animal", nor "man" and "skier"."""
-    names = [singular(plain(name)) for name in (first, second)]
-    if any(name in words("kinds") for name in names) or all(is_a("people", name) for name in names):
-        return False
-    return names[0].rpartition(" ")[2] != names[1].rpartition(" ")[2]
+    kinds = _kind(first), _kind(second)
+    return None not in kinds and kinds[0] != kinds[1]
+
+
+@lru_cache(maxsize=100_000)
+def _kind(query: str) -> str | None:
+    """None for a name so general that it may hold of anything."""
+    name = singular(plain(query))
+    if name in words("kinds"):
+        return None
+    return "person" if is_a("people", name) else name.rpartition(" ")[2]

@@ -1,5 +1,6 @@
 """Queries as users type and store them."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,6 +10,7 @@ from zoo.errors import QueryError, ZooError, brief
 Queries = str | Iterable[str] | None
 
 _END_OF_LATIN = 0x250
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def distinct(queries: Queries) -> tuple[str, ...]:
@@ -17,9 +19,9 @@ def distinct(queries: Queries) -> tuple[str, ...]:
     for query in listed:
         if not isinstance(query, str):
             raise QueryError(f"A query is a string, not {type(query).__name__}: {query!r}.")
-        if any(unicodedata.category(character) == "Cs" for character in query):
+        if _SURROGATE.search(query):
             raise QueryError(f"The query {query!a} is not valid Unicode.")
-        if not any(_is_content(character) for character in query):
+        if not any(map(_is_content, query)):
             raise QueryError(f'The query {query!r} has no words. Say what to look for, such as "red car".')
     return tuple(dict.fromkeys(map(str, listed)))
 
