@@ -14,6 +14,7 @@ from transformers import AutoImageProcessor, DetrForObjectDetection
 import toys
 import zoo
 import zoo.testing
+from demo_support import predict, running
 from peer import assert_same_detections
 from support import ROOT, assert_one_line_error, cli, environment, records
 from zoo import samples
@@ -82,6 +83,26 @@ def test_the_example_on_the_command_line(site):
     assert_one_line_error(cli("predict", samples.COFFEE, "red car", *options, PYTHONPATH=site), 2, "'red'")
     classes = records(cli("info", "detr-resnet-50", "--json", PYTHONPATH=site))[0]["classes"]
     assert len(classes) == 80 and "hat" not in classes
+
+
+@pytest.mark.full
+def test_the_example_with_every_command(site, tmp_path):
+    model, photo = ("-m", "detr-resnet-50"), samples.COFFEE
+    for command in (
+        ("pull", model[1]),
+        ("predict", photo, "left cup", "--explain", "--tile", *model),
+        ("segment", photo, "cup", *model),
+        ("label", photo, "cup", "spoon", "--out", "set", *model),
+        ("pseudo", photo, "--out", "expressions", *model),
+        ("eval", "set", *model),
+        ("convert", model[1], "--out", "folder"),
+        ("compare", "set", *model, "-m", "folder/", "--out", "report"),
+    ):
+        result = cli(*command, cwd=tmp_path, PYTHONPATH=site)
+        assert result.returncode == 0, (command, result.stderr)
+    assert records(cli("eval", "set", *model, "--json", cwd=tmp_path, PYTHONPATH=site))[0]["AP50"] == 1
+    with running(tmp_path / "demo", *model, PYTHONPATH=site) as demo:
+        assert predict(demo.client(), photo, ["cup"], model[1])["detections"][0]["label"] == "cup"
 
 
 def test_the_example_equals_transformers(installed):

@@ -11,8 +11,8 @@ from zoo.tiling import tiles_for
 
 every_family = pytest.mark.parametrize("kind", ["owlvit", *STANDINS])
 MANY = [
-    f"{colour} {thing} {n}"
-    for colour in ("red", "blue")
+    f"{look} {thing} {n}"
+    for look in ("striped", "dotted")
     for thing in ("box", "hat", "pipe")
     for n in range(50)
 ]

@@ -23,7 +23,7 @@ _ABOUT_THE_WEIGHTS = (
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
-    """One checkpoint. docs/models.md describes the fields."""
+    """One checkpoint. docs/weights.md describes the fields."""
 
     name: str
     family: Family
