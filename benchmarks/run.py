@@ -20,6 +20,7 @@ import masks
 import mdetr
 import openseed
 import processes
+import pseudo_q
 import queries
 import training
 
@@ -32,6 +33,8 @@ SECTIONS = {
     "glip": glip.glip,
     "mdetr": mdetr.mdetr,
     "openseed": openseed.openseed,
+    "pseudo-q": pseudo_q.speed,
+    "pseudo-q-teaching": pseudo_q.teaching,
     "masks": masks.masks,
     "atss-efl": atss_efl.atss_efl,
     "training": training.defaults,

@@ -86,7 +86,9 @@ class Catalogue:
         if mirrored and self.mirror:
             for name, entry in self.entries.items():
                 if entry.url:
-                    self.entries[name] = replace(entry, url=None, sha256=None, repo=f"{self.mirror}/{name}")
+                    self.entries[name] = replace(
+                        entry, url=None, sha256=None, file=None, repo=f"{self.mirror}/{name}"
+                    )
 
     @property
     def complaints(self) -> list[str]:

@@ -30,6 +30,8 @@ class Limits:
     queries_per_pass: int | None = None
     raw_in_one_pass: bool = False
     """The authors' protocol never splits a label list."""
+    raw_cuts_queries: bool = False
+    """The authors' protocol cuts a long query short, so under `raw` the model is given it."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,16 +1,15 @@
 """Bringing an entry's files onto the disk, from the Hub, its authors' site or the user."""
 
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from zoo import cache, downloads, hub
+from zoo import downloads, hub
+from zoo.authors_files import converted_name, fetch_converted
 from zoo.catalogue import Entry
 from zoo.checkpoint import Checkpoint
 from zoo.errors import UsageError, WeightsError
 from zoo.family import Needs
 from zoo.manifest import MANIFEST
-from zoo.notes import note
 
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 _TOKENIZER = "tokenizer.json"
@@ -51,9 +50,12 @@ def obtain(entry: Entry, weights: Path | None = None, *, force: bool = False) ->
         raise WeightsError(f"{folder} holds a model of type {kind!r}, which is not of family {family.name}.")
     if not entry.tokenizer:
         return checkpoint
-    if not _has_tokenizer(entry, folder):
-        folder = _from_hub(entry.tokenizer, None, ((_TOKENIZER,),), force)
-    return replace(checkpoint, tokenizer_file=folder / _TOKENIZER)
+    file = folder / _TOKENIZER if _has_tokenizer(entry, folder) else obtain_tokenizer(entry, force)
+    return replace(checkpoint, tokenizer_file=file)
+
+
+def obtain_tokenizer(entry: Entry, force: bool = False) -> Path:
+    return _from_hub(str(entry.tokenizer), None, ((_TOKENIZER,),), force) / _TOKENIZER
 
 
 def _own(entry: Entry, force: bool) -> Checkpoint:
@@ -67,7 +69,7 @@ def _own(entry: Entry, force: bool) -> Checkpoint:
     if entry.repo:
         folder = _from_hub(entry.repo, entry.revision, _needs(entry), force)
     else:
-        folder = _from_url(entry, force)
+        folder = fetch_converted(entry, force)
     checkpoint = Checkpoint(entry, folder, _required(folder, _weight_files(entry)), downloaded=True)
     for name in entry.extra_files:
         checkpoint.file(name)
@@ -90,35 +92,9 @@ def _from_hub(repo: str, revision: str | None, needs: Needs, force: bool) -> Pat
     return folder or hub.download(repo, revision, needs, force=force)
 
 
-def _from_url(entry: Entry, force: bool) -> Path:
-    """The authors' file is turned into safetensors once, with its hash recorded, and then deleted."""
-    url = str(entry.url)
-    folder = downloads.folder_for(url)
-    converted = folder / WEIGHT_FILES[0]
-    if force:
-        shutil.rmtree(folder, ignore_errors=True)
-    if converted.exists():
-        return folder
-    with cache.exclusively(converted):
-        if not converted.exists():
-            original = folder / ("original.safetensors" if url.endswith(".safetensors") else "original")
-            digest = cache.file_digest(downloads.fetch(url, original))
-            if entry.sha256 and digest != entry.sha256.lower():
-                original.unlink()
-                raise WeightsError(
-                    f"{url} has the SHA-256 {digest}, and {entry.name} expects {entry.sha256}."
-                )
-            from zoo.nn.weights import read_tensors, write_tensors
-
-            tensors = read_tensors(Checkpoint(entry, folder, original, downloaded=True))
-            note(f"Converting {entry.name} to safetensors. This happens once.")
-            write_tensors(tensors, converted, {"source": url, "source_sha256": digest})
-            del tensors  # They map the file, which Windows would then not delete.
-            original.unlink()
-    return folder
-
-
 def _weight_files(entry: Entry) -> tuple[str, ...]:
+    if entry.url:
+        return (converted_name(entry.file), *filter(None, [entry.file]))
     return (entry.file,) if entry.file else WEIGHT_FILES
 
 

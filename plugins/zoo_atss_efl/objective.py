@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from zoo.anchors import move_anchors
+from zoo.nn.boxes import paired_overlaps
 from zoo_atss_efl.assignment import UNMATCHED, assign
 from zoo_atss_efl.loss import BACKGROUND, IGNORED, EqualizedFocalLoss, shared_normalizer
 
@@ -54,7 +55,7 @@ def losses(
 ) -> dict[str, Tensor]:
     """The head's outputs are (batch, anchors, N), in any precision."""
     deltas, iou_logits = (part.flatten(0, 1)[targets.positives].float() for part in (deltas, iou_logits))
-    overlaps, generalised = _overlaps(move_anchors(targets.anchors, deltas, torch), targets.boxes)
+    overlaps, generalised = paired_overlaps(move_anchors(targets.anchors, deltas, torch), targets.boxes)
     overlaps = overlaps.detach()
     count, weight = shared_normalizer(torch.stack([torch.ones_like(overlaps).sum(), overlaps.sum()]))
     surprise = functional.binary_cross_entropy_with_logits(iou_logits[:, 0], overlaps, reduction="sum")
@@ -63,17 +64,3 @@ def losses(
         "box": ((1 - generalised) * overlaps).sum() / weight,
         "IoU": surprise / count,
     }
-
-
-def _overlaps(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
-    """IoU and generalised IoU, row by row. Torchvision's version would make a GPU wait for the host."""
-    low, high = first.minimum(second), first.maximum(second)
-    shared = _area(high[:, :2], low[:, 2:])
-    union = _area(first[:, :2], first[:, 2:]) + _area(second[:, :2], second[:, 2:]) - shared
-    hull = _area(low[:, :2], high[:, 2:])
-    return shared / union, shared / union - (hull - union) / hull
-
-
-def _area(start: Tensor, end: Tensor) -> Tensor:
-    width, height = (end - start).clamp(min=0).unbind(dim=1)
-    return width * height

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from transformers import RobertaConfig, RobertaModel
 
 from zoo.nn import Normalize, flatten_maps
+from zoo.nn.pixels import IMAGENET_MEAN, IMAGENET_STD
 from zoo.nn.positions import cell_codes
 from zoo.nn.transformer import Encoder, PackedAttention
 from zoo_mdetr.answers import ANSWER_COUNTS
@@ -19,8 +20,6 @@ _DEPTH = 6
 _QUERIES = 100
 _TOKEN_CLASSES = 256
 _FIRST_POSITION = 2  # RoBERTa counts on from its padding id.
-_IMAGENET_MEAN = (123.675, 116.28, 103.53)
-_IMAGENET_STD = (58.395, 57.12, 57.375)
 # The head that reads each answer slot. This is not the order in which the type head names them.
 _SLOTS = ("type", "obj", "rel", "attr", "cat", "global")
 
@@ -29,7 +28,7 @@ class ImageEncoder(nn.Module):
     def __init__(self, backbone: str, *, masks: bool) -> None:
         super().__init__()
         with torch.device("cpu"):  # No checkpoint holds these constants.
-            self.normalize = Normalize(_IMAGENET_MEAN, _IMAGENET_STD)
+            self.normalize = Normalize(IMAGENET_MEAN, IMAGENET_STD)
         self.backbone, widths = make_backbone(backbone)
         self.input_proj = nn.Conv2d(widths[-1], WIDTH, 1)
         self.mask_features = MaskFeatures(WIDTH, HEADS, widths[:-1]) if masks else None

@@ -19,6 +19,7 @@ from zoo.cli import (
     labelling,
     models,
     predict,
+    pseudo,
     segment,
     train,
 )
@@ -31,6 +32,7 @@ app.command()(predict.predict)
 app.command()(segment.segment)
 app.command()(ask.ask)
 app.command(cls=labelling.Command)(label.label)
+app.command(cls=labelling.Command)(pseudo.pseudo)
 app.command()(train.train)
 app.command("eval")(evaluate.evaluate)
 app.command()(compare.compare)

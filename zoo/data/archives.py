@@ -1,20 +1,14 @@
 """Archives of images and annotations, unpacked once into the cache."""
 
 import shutil
-import tarfile
-import zipfile
-import zlib
-from collections.abc import Iterator
-from pathlib import Path, PureWindowsPath
-from typing import IO
+from pathlib import Path
 
 from zoo import cache
+from zoo.archives import FAULTS, members
 from zoo.data.records import DataError
 from zoo.errors import brief
 from zoo.folders import IMAGE_SUFFIXES
 from zoo.notes import note
-
-_MOST_GROWTH = 200  # Photos do not shrink, and JSON shrinks by about ten.
 
 
 def is_archive(path: Path) -> bool:
@@ -35,7 +29,7 @@ def unpacked(archive: Path) -> Path:
             try:
                 _unpack(archive, partial)
                 partial.rename(contents)
-            except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError) as error:
+            except FAULTS as error:
                 raise DataError(f"Cannot unpack {archive}: {brief(error)}.") from error
             finally:
                 shutil.rmtree(partial, ignore_errors=True)
@@ -43,29 +37,8 @@ def unpacked(archive: Path) -> Path:
 
 
 def _unpack(archive: Path, folder: Path) -> None:
-    room = _MOST_GROWTH * archive.stat().st_size + 10**7
-    for name, size, source in _members(archive):
-        path = PureWindowsPath(name)  # It knows both separators.
-        if path.anchor or ".." in path.parts:
-            raise ValueError(f"its member {name} lies outside it")
-        if path.suffix.lower() in IMAGE_SUFFIXES | {".json"}:
-            if (room := room - size) < 0:
-                raise ValueError(f"it grows to over {_MOST_GROWTH} times its size")
-            target = folder.joinpath(*path.parts)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with target.open("wb") as file:
-                shutil.copyfileobj(source, file)
-
-
-def _members(archive: Path) -> Iterator[tuple[str, int, IO[bytes]]]:
-    if archive.suffix.lower() == ".zip":
-        with zipfile.ZipFile(archive) as bundle:
-            for item in bundle.infolist():
-                if not item.is_dir():
-                    with bundle.open(item) as source:
-                        yield item.filename, item.file_size, source
-    else:
-        with tarfile.open(archive) as tape:
-            for member in tape:
-                if member.isfile() and (content := tape.extractfile(member)):
-                    yield member.name, member.size, content
+    for path, source in members(archive, IMAGE_SUFFIXES | {".json"}):
+        target = folder.joinpath(*path.parts)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with target.open("wb") as file:
+            shutil.copyfileobj(source, file)

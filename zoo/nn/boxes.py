@@ -38,3 +38,17 @@ def refine(boxes: Tensor, change: Tensor) -> Tensor:
     """Move boxes by a change to their logits, in float32 whatever precision made the change."""
     boxes = boxes.clamp(1e-5, 1 - 1e-5)
     return torch.sigmoid(torch.log(boxes / (1 - boxes)) + change.float())
+
+
+def paired_overlaps(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+    """IoU and generalised IoU of corners, row by row. Torchvision's would make a GPU wait for the host."""
+    low, high = first.minimum(second), first.maximum(second)
+    shared = _area(high[:, :2], low[:, 2:])
+    union = _area(first[:, :2], first[:, 2:]) + _area(second[:, :2], second[:, 2:]) - shared
+    hull = _area(low[:, :2], high[:, 2:])
+    return shared / union, shared / union - (hull - union) / hull
+
+
+def _area(start: Tensor, end: Tensor) -> Tensor:
+    width, height = (end - start).clamp(min=0).unbind(dim=1)
+    return width * height

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+IMAGENET_MEAN = (123.675, 116.28, 103.53)
+IMAGENET_STD = (58.395, 57.12, 57.375)
+
 
 class Normalize(nn.Module):
     """(batch, height, width, 3) from 0 to 255, to normalised (batch, 3, height, width).

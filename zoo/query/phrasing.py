@@ -19,7 +19,7 @@ def worded(phrase: str, prompt: str) -> str:
 def phrase_for(model: Model, query: str, raw: bool) -> tuple[str, int]:
     """The phrase, and its length in tokens."""
     if raw:
-        return first_that_fits(model, query, [model.raw_phrase(query)])
+        return first_that_fits(model, query, [model.raw_phrase(query)], cut=model.limits.raw_cuts_queries)
     # A long query goes without the prompt sooner than not at all.
     return first_that_fits(model, query, [worded(plain(query), model.checkpoint.entry.prompt), plain(query)])
 
@@ -29,13 +29,13 @@ def fits(model: Model, phrase: str) -> bool:
     return limit is None or _count_tokens(model, phrase) <= limit
 
 
-def first_that_fits(model: Model, query: str, wordings: Sequence[str]) -> tuple[str, int]:
+def first_that_fits(model: Model, query: str, wordings: Sequence[str], cut: bool = False) -> tuple[str, int]:
     entry, limit = model.checkpoint.entry, model.limits.tokens_per_query
     if entry.family.english_only:
         require_english(query, entry.name)
     for phrase in wordings:
         length = _count_tokens(model, phrase)
-        if limit is None or length <= limit:
+        if cut or limit is None or length <= limit:
             return phrase, length
     shown = query if len(query) <= 60 else f"{query[:57]}..."
     raise QueryError(f"The query {shown!r} is {length} tokens long, and {entry.name} has a limit of {limit}.")

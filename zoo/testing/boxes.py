@@ -54,7 +54,8 @@ def location(subject: Subject) -> None:
         canvas = Image.new("RGB", (image.width + shift, image.height), "grey")
         canvas.paste(image, (shift, 0))
         # Other queries around it show a mix-up of columns.
-        queries = [example.query] if subject.fixed else ["airplane", example.query, "zebra", "yacht"]
+        alone = subject.fixed or not detector.entry.family.gives_confidence
+        queries = [example.query] if alone else ["airplane", example.query, "zebra", "yacht"]
         try:
             found = detector.predict(canvas, queries, threshold=0, top=1)
         except QueryError:

@@ -26,9 +26,9 @@ def abilities(subject: Subject) -> None:
         select_classes(classes[:1], classes, subject.checkpoint.entry)  # Refuses synonyms of no class.
         return
     require(not classes, "The model sets `classes`, so its family must declare Ability.FIXED_CLASSES.")
-    first, second = (subject.run(photo(SHAPES[0]), [phrase]).scores for phrase in PHRASES[:2])
+    first, second = (subject.run(photo(SHAPES[0]), [phrase]) for phrase in PHRASES[:2])
     require(
-        not np.array_equal(first, second),
+        not _tell_the_same(subject, first, second),
         "The family declares an open vocabulary, but its scores are the same whatever the phrase.",
     )
 
@@ -68,11 +68,12 @@ def limits(subject: Subject) -> None:
         variants = [[" ".join([*lead, end])] if one_query else [*lead, end] for end in ("cup", "dog")]
         advice = "Lower the model's `limits`, so that the core refuses or splits what does not fit."
         try:
-            first, second = (subject.run(photo(SHAPES[2]), phrases).scores for phrases in variants)
+            first, second = (subject.run(photo(SHAPES[2]), phrases) for phrases in variants)
         except (RuntimeError, IndexError, ValueError) as error:
             raise ConformanceError(f"Text within the declared limits failed ({error}). {advice}") from error
         whole = len(subject.phrases(variants[0])) == len(variants[0])
-        require(not (whole and np.array_equal(first, second)), f"The end of a long text is ignored. {advice}")
+        ignored = whole and _tell_the_same(subject, first, second)
+        require(not ignored, f"The end of a long text is ignored. {advice}")
 
 
 def scoring(subject: Subject) -> None:
@@ -118,3 +119,9 @@ def presence(subject: Subject) -> None:
         require(
             not points, "It finds things in a blank image. Raise its threshold, or declare assumes_presence."
         )
+
+
+def _tell_the_same(subject: Subject, first: Candidates, second: Candidates) -> bool:
+    """A model that gives no confidence may answer with its boxes alone."""
+    same_boxes = subject.checkpoint.entry.family.gives_confidence or np.array_equal(first.boxes, second.boxes)
+    return same_boxes and np.array_equal(first.scores, second.scores)

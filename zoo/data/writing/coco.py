@@ -14,13 +14,13 @@ Images = Callable[[], Iterable[tuple[Record, Record]]]
 def coco_text(images: Images, classes: Sequence[str], info: Record) -> Iterator[str]:
     ids = {name: number for number, name in enumerate(classes, 1)}
     yield f'{{"info": {json.dumps(info)},\n"licenses": [],\n'
-    yield from _listed(
+    yield from listed_text(
         "categories", ({"id": n, "name": name, "supercategory": ""} for name, n in ids.items())
     )
     yield ",\n"
-    yield from _listed("images", _entries(images, 1))
+    yield from listed_text("images", _entries(images, 1))
     yield ",\n"
-    yield from _listed("annotations", _annotations(images, ids, 1, 1))
+    yield from listed_text("annotations", _annotations(images, ids, 1, 1))
     yield "}\n"
 
 
@@ -64,7 +64,7 @@ def _annotations(images: Images, ids: Mapping[str, int], first_image: int, first
         } | ({} if one["score"] is None else {"score": one["score"]})
 
 
-def _listed(name: str, items: Iterable[Record]) -> Iterator[str]:
+def listed_text(name: str, items: Iterable[Record]) -> Iterator[str]:
     yield f'"{name}": ['
     for number, item in enumerate(items):
         yield f"{',' if number else ''}\n{json.dumps(item)}"
