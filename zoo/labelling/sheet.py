@@ -61,6 +61,7 @@ def write_sheet(
             links=links,
             here=name,
             model=model,
+            only_class=classes[0] if len(classes) == 1 else None,
         )
         workspace.write(name, page)
 
@@ -71,7 +72,7 @@ def _card(item: Item, marks: list[Mark], classes: Sequence[str]) -> dict[str, An
     scores = [mark.score for mark in marks if mark.score is not None]
     drawn = [
         {
-            "label": mark.label,
+            "label": "" if len(classes) == 1 else mark.label,
             "score": "" if mark.score is None else f"{mark.score:.2f}",
             "colour": colours[mark.label],
             "doubtful": mark.score is not None and mark.score == min(scores),
