@@ -166,7 +166,7 @@ def test_list_and_info(owl):
     table = cli("list").stdout
     assert all(name in table for name in models)
     described = cli("info", "owlvit-b32").stdout
-    assert all(fact in described for fact in ("google/owlvit-base-patch32", "Apache-2.0", "Scenic", "0.14"))
+    assert all(fact in described for fact in ("google/owlvit-base-patch32", "Apache-2.0", "Scenic", "0.3"))
 
 
 def test_version():

@@ -139,7 +139,8 @@ def test_example_threshold_new_query_and_downloads(page, owl):
     picture, timing = page.locator("img.picture").get_attribute("src"), page.locator(".timing").inner_text()
 
     page.locator("#text textarea").fill("not searched for")  # Running the model would show.
-    for threshold in ("0.03", "0.95", "0.55"):
+    only_the_best = f"{owl.predict(samples.COFFEE, queries).scores[:2].mean():.2g}"
+    for threshold in ("0.03", "0.55", only_the_best):
         page.locator("#threshold input[type=range]").fill(threshold)
         found = owl.predict(samples.COFFEE, queries, threshold=float(threshold))
         expect(page.locator("#command textarea")).to_have_value(re.compile(f"--threshold {threshold}"))
