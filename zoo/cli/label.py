@@ -112,10 +112,9 @@ def _summary(contents: "Contents", classes: Sequence[str], out: Path, model: str
         [name, f"{objects[name]:,}", f"{images[name]:,}"]
         for name in sorted(classes, key=lambda n: -objects[n])
     ]
+    count = f"{len(contents):,} image{'s' * (len(contents) != 1)}"
     lines = [
-        printable(
-            f"{out}: {len(contents):,} image{'s' * (len(contents) != 1)} ({', '.join(parts)}), model-labelled by {model}"
-        ),
+        printable(f"{out}: {count} ({', '.join(parts)}), model-labelled by {model}"),
         table([["class", "objects", "images"], *rows[:_MOST_ROWS]], right=(1, 2), indent="  "),
     ]
     return "\n".join(lines + [f"  and {len(rows) - _MOST_ROWS:,} more classes"] * (len(rows) > _MOST_ROWS))
