@@ -64,7 +64,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda", help="cpu tries the steps on small networks")
     device = parser.parse_args().device
-    command = [sys.executable, "-m", "pytest", "-q", ROOT / "tests/test_gpu.py"]
+    command = [sys.executable, "-m", "pytest", "-q", "-n0", ROOT / "tests/test_gpu.py"]
     failed = subprocess.run(command, env=environment(ZOO_TEST_DEVICE=device), check=False).returncode
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["ZOO_CACHE"] = str(Path(scratch, "cache"))

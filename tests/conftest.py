@@ -1,6 +1,8 @@
 import os
 import shutil
-from functools import cache
+import tempfile
+from contextlib import chdir
+from functools import cache, partial
 from pathlib import Path
 
 import pytest
@@ -13,15 +15,20 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _own_cache(tmp_path_factory):
+def pytest_configure(config):
     """Tests convert afresh, and neither read the user's settings nor touch their cache."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("ZOO_CACHE", str(tmp_path_factory.mktemp("cache")))
-        patch.delenv("ZOO_CONFIG", raising=False)
-        patch.chdir(tmp_path_factory.mktemp("cwd"))
+    if not hasattr(config, "workerinput"):
+        os.environ["ZOO_CACHE"] = folder = tempfile.mkdtemp(prefix="zoo-test-cache-")
+        os.environ.pop("ZOO_CONFIG", None)
+        # Two workers' idle threads would otherwise spin on each other's cores.
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+        config.add_cleanup(partial(shutil.rmtree, folder, ignore_errors=True))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_folder(tmp_path_factory):
+    with chdir(tmp_path_factory.mktemp("cwd")):
         yield
-        shutil.rmtree(os.environ["ZOO_CACHE"], ignore_errors=True)
 
 
 @pytest.fixture(scope="session")
