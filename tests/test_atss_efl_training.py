@@ -168,6 +168,17 @@ def test_the_papers_schedule():
     assert rates == pytest.approx([2e-5, 0.01001, 0.02, 0.02, 0.002, 0.002, 0.0002])
 
 
+def test_a_rare_class_is_met_more_often_in_an_epoch_of_the_same_length(squares):
+    dataset = read_dataset(squares)
+    common = [replace(one, classes=[0, 0]) for one in dataset.samples[1:]]
+    dataset = replace(dataset, samples=[dataset.samples[0], *common])
+    trainer = AtssTrainer(Catalogue()[LIGHT], RECIPES["light"], dataset, None)
+    epochs = np.array([trainer.batches(np.random.default_rng(seed)) for seed in range(20)])
+    assert epochs.shape == (20, 11, 4)
+    counts = np.bincount(epochs.ravel())
+    assert counts[0] > 4 * np.median(counts)
+
+
 def test_a_step_makes_no_gpu_wait(squares):
     if not torch.backends.cuda.is_built():
         pytest.skip("this PyTorch was built without CUDA")

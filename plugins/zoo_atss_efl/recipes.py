@@ -18,6 +18,7 @@ class AtssRecipe(Recipe):
     backbone_rate: float = 1.0
     prior: float = 0.001
     repeat_threshold: float = 0.001
+    longer_epochs: bool = True
     empty_images: bool = False
     size: int = 0
     zooms: tuple[float, ...] = (0.8, 0.84, 0.88, 0.92, 0.96, 1.0)
@@ -60,7 +61,8 @@ RECIPES = {
         clip=10.0,
         validations=4,
         prior=0.01,
-        repeat_threshold=0.01,
+        repeat_threshold=0.5,
+        longer_epochs=False,
         empty_images=True,
         zooms=(0.75, 0.82, 0.9, 1.0, 1.1, 1.2, 1.3),
         crop=5 / 6,

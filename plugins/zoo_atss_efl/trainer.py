@@ -88,7 +88,9 @@ class AtssTrainer(Trainer[AtssRecipe]):
         return RECIPES[name]
 
     def batches(self, random: np.random.Generator) -> list[list[int]]:
-        return shuffled_batches(self._items, self.recipe.batch_size, random, self._kinds)
+        size = self.recipe.batch_size
+        batches = shuffled_batches(self._items, size, random, self._kinds)
+        return batches if self.recipe.longer_epochs else batches[: math.ceil(len(self.dataset) / size)]
 
     def load(self, items: Sequence[int], randoms: Sequence[np.random.Generator]) -> Batch:
         resolution = math.ceil(self.design.short_side * max(self.recipe.zooms))
