@@ -82,7 +82,8 @@ def report_training(queries: Path, refcoco: Path, scratch: Path) -> None:
         start = time.process_time()
         record = zoo.train.train("pseudo-q", queries, scratch / name, settings=TRAINING | settings)
         minutes = (time.process_time() - start) / 60
-        result = evaluate(zoo.load(scratch / name, runtime="torch"), dataset, Protocol(raw=True))
+        detector = zoo.load(scratch / name, runtime="torch")
+        result = evaluate(detector, dataset, Protocol(raw=True))
         by_source = ", ".join(f"{source} {one['Acc@0.5']:.2f}" for source, one in result.per_class.items())
         print(
             f"{name} ({record['steps']} steps, {minutes:.1f} CPU min): "
@@ -90,6 +91,20 @@ def report_training(queries: Path, refcoco: Path, scratch: Path) -> None:
             f"({by_source}); on held-out generated queries {record['figures']['Acc@0.5']:.3f}",
             flush=True,
         )
+    _report_controls(detector, dataset)
+
+
+def _report_controls(detector: zoo.Detector, dataset: Dataset) -> None:
+    """How much of the accuracy comes from reading the expression."""
+    texts = ["person", "person on the left", "person on the right"]
+    boxes = np.array(
+        [[detector.predict(one.path, text).boxes[0] for text in texts] for one in dataset.samples]
+    )
+    in_order = np.mean(boxes[:, 1, 0::2].sum(axis=1) < boxes[:, 2, 0::2].sum(axis=1))
+    print(
+        f"always asked for 'person': Acc@0.5 {_accuracy(dataset, boxes[:, 0]):.3f}; "
+        f"its left person is left of its right person in {in_order:.0%} of the photos"
+    )
 
 
 def _forward(detector: zoo.Detector, photo: Image.Image, turn: int) -> None:
@@ -130,8 +145,13 @@ def _count_fitting(words: set[str], boxes: np.ndarray, sample: Sample) -> int:
 
 def _central_accuracy(dataset: Dataset, share: float) -> float:
     central = (np.array([[-1, -1, 1, 1]]) * share + 1) / 2
+    return _accuracy(dataset, central * [(one.width, one.height) * 2 for one in dataset.samples])
+
+
+def _accuracy(dataset: Dataset, boxes: np.ndarray) -> float:
+    """Of one box for each photo, whatever the expression."""
     overlaps = [
-        iou(central * ((one.width, one.height) * 2), np.array([item.box for item in one.expressions]))[0]
-        for one in dataset.samples
+        iou(box[None], np.array([item.box for item in one.expressions]))[0]
+        for one, box in zip(dataset.samples, boxes, strict=True)
     ]
     return float(np.mean(np.concatenate(overlaps) >= 0.5))

@@ -5,7 +5,10 @@ import json
 import pytest
 
 import blobs
+import toys
+import zoo
 from label_support import blobs_path, command, snapshot  # noqa: F401
+from scenes import Classes, Skimmer, stage
 from support import cli, overlap
 from zoo import samples
 from zoo.data import read_dataset
@@ -86,6 +89,25 @@ def test_a_bad_request_writes_nothing(pseudo, tmp_path, options, words):
     result = pseudo(*options)
     assert (result.returncode, len(result.stderr.splitlines())) == (2, 1) and words in result.stderr
     assert not (tmp_path / "set").exists()
+
+
+def queries_by(detector, nouns, *things):
+    looking = Looking.of(detector, nouns, "colour", 0.3)
+    (record,) = looking(detector, [Source.of(stage(*things))], pytest.fail)
+    return {query.text for query in Generator().pool(record)}
+
+
+def test_fixed_classes_are_the_nouns_and_have_no_colours(tmp_path):
+    assert queries_by(toys.load(Classes, tmp_path), [], ("red car", (100, 100, 400, 400))) == {"car"}
+
+
+@pytest.mark.parametrize(
+    ("trait", "words"),
+    [({"gives_confidence": False}, "no confidence"), ({"assumes_presence": True}, "absent")],
+)
+def test_a_model_that_cannot_tell_what_is_there_is_refused(tmp_path, trait, words):
+    with pytest.raises(zoo.UsageError, match=words):
+        queries_by(toys.load(Skimmer, tmp_path, **trait), [])
 
 
 def test_real_colours_are_judged_and_people_get_none(owl):

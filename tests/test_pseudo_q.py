@@ -89,7 +89,8 @@ def test_a_long_expression_is_refused_and_not_cut(load):
 
 
 def test_a_thin_strip_gets_a_box(load):
-    assert np.isfinite(load(NAME, "torch").predict(Image.new("RGB", (3000, 1)), "line", raw=True).boxes).all()
+    found = load(NAME, "torch").predict(Image.new("RGB", (3000, 1)), "line", raw=True)
+    assert len(found) == 1 and np.isfinite(found.boxes).all()
 
 
 @pytest.mark.parametrize("option", ["size = 300", 'size = "640"', 'template = "find"', "text_layers = 0"])
