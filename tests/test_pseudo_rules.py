@@ -110,7 +110,7 @@ def test_the_word_lists():
     roles = "person person head legs feet body thing".upper().split()
     assert [role_of(noun).name for noun in nouns] == roles
     for noun in everyday_nouns():  # The zoo must read each as a name, and a colour before it as a colour.
-        assert read(noun) is None
+        assert not read(noun)
         for colour in ("black", "red", "white"):
-            thing = read(_phrase(colour, noun))
+            (thing,) = read(_phrase(colour, noun))
             assert (thing.noun, [one.values for one in thing.conditions]) == (noun, [(colour,)])
