@@ -77,6 +77,7 @@ def test_real_weights_find_the_samples(name):
         (samples.ASTRONAUT, "person", [20, 15, 368, 512]),
         (samples.COFFEE, "spoon", [325, 66, 425, 327]),
     ]:
-        default, reference = (detector.predict(photo, [query, "giraffe"]) for detector in detectors)
+        queries = [query, "giraffe"] if detectors[0].entry.family.gives_confidence else query
+        default, reference = (detector.predict(photo, queries) for detector in detectors)
         assert default.labels[0] == query and overlap(default.boxes[0], box) > 0.6
         assert overlap(default.boxes[0], reference.boxes[0]) > 0.9

@@ -119,10 +119,26 @@ def test_only_new_and_changed_files_are_labelled(command, photos, calls):
     scene(red=[(1, 2, 30, 40)]).save(photos / "0.png")
     scene(red=[(5, 6, 70, 80)]).save(photos / "new.png")
     write_video("clip.mp4", 2)
-    command(*LABEL, "clip.mp4")
+    (photos / "1.png").touch()
+    (photos / "2.png").rename(photos / "renamed.png")
+    assert "beside their earlier versions" in command(*LABEL, "clip.mp4").stderr
     boxes = boxes_by_name()
-    assert calls() == 4 and (boxes["0.png"], boxes["new.png"]) == ([[1, 2, 30, 40]], [[5, 6, 70, 80]])
-    assert len(boxes) == len(list(Path("set/images").iterdir())) == 9
+    assert calls() == 4 and (boxes["0-2.png"], boxes["new.png"]) == ([[1, 2, 30, 40]], [[5, 6, 70, 80]])
+    assert len(boxes) == len(list(Path("set/images").iterdir())) == 15
+    second = snapshot(Path("set"))
+    assert all(second[name] == content for name, content in first.items() if "images" in str(name))
+    assert_one_line_error(command(*LABEL, "clip.mp4", "--fresh"), 1, "images/0.png", "gone or changed")
+    command(*LABEL, "clip.mp4")
+    assert calls() == 0 and snapshot(Path("set")) == second
+
+
+def test_a_deleted_image_leaves_a_corrected_coco_file(command, photos):
+    command(*LABEL)
+    with Path("set/instances.json").open("a") as file:
+        file.write("\n")
+    Path("set/images/1.png").unlink()
+    command(*LABEL)
+    assert sorted(boxes_by_name()) == [f"{number}.png" for number in (0, 2, 3, 4, 5)]
 
 
 def test_a_moved_source_is_known_and_another_is_added(command, photos, calls):

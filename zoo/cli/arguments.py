@@ -26,6 +26,8 @@ def split_arguments(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
             note(f"{argument!r} is taken as a query, since there is no such folder.")
         elif Path(argument).suffix and os.path.isfile(argument):  # noqa: PTH113
             note(f"{argument!r} is taken as a query. For a file of queries, write --queries {argument}.")
+        elif Path(argument).suffix.lower() in (".csv", ".json", ".jsonl", ".txt"):
+            note(f"{argument!r} is taken as a query. To save the results there, write > {argument}.")
         queries.append(argument)
     return sources, queries
 

@@ -52,22 +52,30 @@ class Coco(Layout):
         for split in self.splits:
             name = f"instances_{split}.json" if split else "instances.json"
             if not workspace.write(name, coco_text(_images(contents, split), self.classes, info)):
-                self._extend(workspace, name, [one for one in contents if one.is_new and one.split == split])
+                new = [one for one in contents if one.is_new and one.split == split]
+                paths = map(PurePosixPath, contents.gone)
+                gone = {path.name for path in paths if str(path.parent) == self.image_folder(split)}
+                self._update(workspace, name, new, gone)
 
-    def _extend(self, workspace: Workspace, name: str, new: list[Item]) -> None:
-        """One file holds everybody's corrections, and new images join them there."""
-        if not new:
+    def _update(self, workspace: Workspace, name: str, new: list[Item], gone: set[str]) -> None:
+        """One file holds everybody's corrections. New images join them there, and deleted ones leave."""
+        if not new and not gone:
             return
         content = read_json(path := workspace.folder / name)
         try:
-            present = {PurePosixPath(image["file_name"]).name for image in content["images"]}
-            if not (new := [item for item in new if PurePosixPath(item.image).name not in present]):
+            ids = {PurePosixPath(image["file_name"]).name: image["id"] for image in content["images"]}
+            new, lost = (
+                [one for one in new if PurePosixPath(one.image).name not in ids],
+                {ids[one] for one in gone & ids.keys()},
+            )
+            if not new and not lost:
                 return
-            extend_coco(content, _images(new, new[0].split), self.classes)
+            if new:
+                extend_coco(content, _images(new, new[0].split), self.classes)
+            for kind, key in (("images", "id"), ("annotations", "image_id")):
+                content[kind] = [record for record in content[kind] if record[key] not in lost]
         except (KeyError, TypeError, ValueError) as error:
-            raise DataError(
-                f"Cannot add images to {path}: it is not COCO any more ({brief(error)})."
-            ) from error
+            raise DataError(f"Cannot update {path}: it is not COCO any more ({brief(error)}).") from error
         workspace.write(name, [json.dumps(content)], despite_edits=True)
 
 

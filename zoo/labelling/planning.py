@@ -7,14 +7,13 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable, Generator, Iterator, Sequence
-from functools import lru_cache
-from pathlib import Path
 from typing import NamedTuple
 
 from zoo.ahead import ahead
 from zoo.errors import ImageError, brief
-from zoo.folders import Input, is_url
+from zoo.folders import Input
 from zoo.labelling.copying import stage_frame, suffix_for
+from zoo.labelling.recognising import Earlier, digest_of, origin_of, stamp_of
 from zoo.labelling.workspace import Item, Workspace
 
 _LONGEST_STEM = 160  # In bytes. File systems take 255, and more is added.
@@ -59,8 +58,10 @@ class Backlog:
         self.done = 0
         self.total: int | None = 0
         """None if a video does not say how long it is."""
-        self.earlier = 0
-        """How many sources of earlier runs are not among the inputs."""
+        self.earlier: list[str] = []
+        """The sources of earlier runs that are not among the inputs."""
+        self.changed: list[str] = []
+        """The inputs that hold something else than they did, and so join the set anew."""
         for placed, is_video in self._place(inputs):
             (self._add_video if is_video else self._add_image)(placed)
 
@@ -69,7 +70,8 @@ class Backlog:
 
     def __iter__(self) -> Iterator[Task]:
         for placed in self._images:
-            yield Task(self._item(placed, placed.stem + suffix_for(placed.name)), placed.name)
+            item = self._item(placed, placed.stem + suffix_for(placed.name))
+            yield Task(item._replace(digest=digest_of(placed.name, is_video=False)), placed.name)
         for placed, count in self._videos:
             try:
                 yield from self._frames(placed, count)
@@ -107,7 +109,7 @@ class Backlog:
         """The model sees each frame as it is stored in the set."""
         from zoo.video import read_frames
 
-        done, length = self._done_frames(placed, count), 0
+        done, length, digest = self._done_frames(placed, count), 0, digest_of(placed.name, is_video=True)
         # Neighbouring frames are nearly alike, so validation takes the video's end and no scattered ones.
         first_val = (count or math.inf) * (1 - self._val)
 
@@ -122,7 +124,7 @@ class Backlog:
                 split = placed.split and ("val" if frame.frame >= first_val else "train")
                 item = self._item(placed._replace(split=split), f"{placed.stem}-frame{frame.frame:06d}.jpg")
                 path = stage_frame(frame, self._workspace.staging)
-                yield Task(item._replace(frame=frame.frame, time=frame.time), str(path))
+                yield Task(item._replace(frame=frame.frame, time=frame.time, digest=digest), str(path))
 
         yield from ahead(staged())
         self._workspace.note_length(placed.stem, placed.stamp, length)
@@ -132,56 +134,28 @@ class Backlog:
         return Item(placed.stem, placed.origin, placed.stamp, placed.split, image)
 
     def _place(self, inputs: Sequence[Input]) -> Iterator[tuple[_Placed, bool]]:
-        known = {one.origin: (one.stem, one.stamp, one.split) for one in self._workspace.history()}
-        taken = {stem.casefold(): origin for origin, (stem, _, _) in known.items()}
         sources: dict[str, Input] = {}
         for item in inputs:
-            sources.setdefault(_origin(item.name), item)
+            sources.setdefault(origin_of(item.name), item)
+        earlier = Earlier(self._workspace, sources)
+        taken = set(map(str.casefold, earlier.stems))
         limit = _val_limit([item for item in sources.values() if not item.is_video], self._val)
         for origin, item in sources.items():
             try:
-                stamp = _stamp(item.name)
+                stamp = stamp_of(item.name)
+                known = earlier.claim(item, origin, stamp)
             except OSError as error:
                 self._on_error(ImageError(f"Cannot read {item.name}: {brief(error)}."))
                 continue
-            if origin in known:
-                stem, _, split = known.pop(origin)
+            if known:
+                stem, stamp, split = known
             else:
                 split = "" if not self._val else "val" if _lot(item) < limit else "train"
-                for stem in _stems(item.relative):
-                    holder = taken.setdefault(stem.casefold(), origin)
-                    if holder == origin:
-                        break
-                    if holder in known and holder not in sources and _moved(holder, known[holder][1], stamp):
-                        stem, _, split = known.pop(holder)
-                        break
+                stem = next(stem for stem in _stems(item.relative) if stem.casefold() not in taken)
+                taken.add(stem.casefold())
+                self.changed += [item.name] * earlier.has_seen(origin)
             yield _Placed(item.name, origin, stem, stamp, split), item.is_video
-        self.earlier = len(known)
-
-
-def _origin(name: str) -> str:
-    if is_url(name):
-        return name
-    folder, file = os.path.split(name)
-    origin = os.path.join(_real_folder(os.getcwd(), folder), file)  # noqa: PTH109, PTH118
-    return name if origin == name else origin
-
-
-@lru_cache(maxsize=16)
-def _real_folder(working: str, folder: str) -> str:
-    return os.path.realpath(Path(working, folder))
-
-
-def _stamp(name: str) -> str:
-    if is_url(name):
-        return ""
-    status = os.stat(name)  # noqa: PTH116
-    return f"{status.st_size} {status.st_mtime_ns}"
-
-
-def _moved(origin: str, before: str, now: str) -> bool:
-    """A file of the same name and size, where the earlier one is no more."""
-    return bool(now) and before.partition(" ")[0] == now.partition(" ")[0] and not os.path.lexists(origin)
+        self.earlier = earlier.unclaimed()
 
 
 def _stems(relative: str) -> Iterator[str]:

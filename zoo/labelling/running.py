@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from zoo.cache import file_digest
+from zoo.data.records import some
 from zoo.errors import ImageError, UsageError
 from zoo.folders import Input, is_url
 from zoo.labelling.planning import Backlog, Task
@@ -82,7 +83,11 @@ def fill(
     if backlog.done:
         note(f"Going on from an earlier run: {backlog.done:,} images are done.")
     if backlog.earlier:
-        note(f"{backlog.earlier:,} files of earlier runs are not among the sources, and stay in the set.")
+        note(
+            f"Files of earlier runs that are not among the sources stay in the set: {some(backlog.earlier)}."
+        )
+    if backlog.changed:
+        note(f"These have changed, and join the set beside their earlier versions: {some(backlog.changed)}.")
     if not backlog:
         return
     work = Work(annotator, workspace.staging.absolute(), intake.link)

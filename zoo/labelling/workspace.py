@@ -37,6 +37,8 @@ class Item(NamedTuple):
     """Its file, below the output folder."""
     frame: int | None = None
     time: float | None = None
+    digest: str = ""
+    """Of the source's content."""
     record: Record = {}  # noqa: RUF012  Never changed in place.
     is_new: bool = False
     """It was labelled since the annotations were last written."""
@@ -94,7 +96,7 @@ class Workspace:
 
     def add(self, item: Item, staged: Path) -> None:
         """Move an image into the set. A kill at any point leaves it either done or to do."""
-        self._files.add(item.image, {"path": item.image})
+        self._files.add(item.image, {"path": item.image, "origin": item.origin, "stamp": item.stamp})
         self._move(staged, item.image)
         self._results.add(item.key, item._asdict())
 
@@ -112,15 +114,12 @@ class Workspace:
 
     def contents(self) -> "Contents":
         """The set as it stands. An image that was deleted from it stays out."""
-        stamps = {item.stem: item.stamp for item in self.history()}
         kept, gone, published = [], [], -1
         for place, saved in self._results.entries():
             if "published" in saved:
                 published = place
             elif "image" in saved:
                 path = self.folder / saved["image"]
-                if saved["stamp"] != stamps[saved["stem"]]:  # A frame of a video that is now shorter.
-                    path.unlink(missing_ok=True)
                 if path.exists():
                     kept.append((natural_order(path.name)[0], place))
                 else:
@@ -213,7 +212,14 @@ def _remove_earlier_run(folder: Path, files: Journal) -> None:
         )
 
     if edited := [path for path, digests in written() if digests and _digest(path) not in (None, *digests)]:
-        raise ZooError(f"--fresh would discard the changes to {some(edited)}. Move or delete them first.")
+        raise ZooError(
+            f"--fresh would discard the changes to {some(edited)}. Name another --out, or delete them first."
+        )
+    if last := [one["path"] for _, one in files.entries() if _is_last_copy(folder, one)]:
+        raise ZooError(
+            f"--fresh would delete {some(last)}, whose sources have gone or changed. "
+            "Name another --out, or delete them first."
+        )
     (folder / STATE / "results").unlink(missing_ok=True)
     parents = set[Path]()
     for path, _ in written():
@@ -223,6 +229,13 @@ def _remove_earlier_run(folder: Path, files: Journal) -> None:
         with suppress(OSError):
             (folder / parent).rmdir()
     files.clear()
+
+
+def _is_last_copy(folder: Path, entry: Mapping[str, Any]) -> bool:
+    if not entry.get("stamp") or (path := folder / entry["path"]).is_symlink() or not path.exists():
+        return False
+    source = Path(entry["origin"])
+    return not (source.is_file() and entry["stamp"].startswith(f"{source.stat().st_size} "))
 
 
 def _digest(path: Path) -> str | None:
