@@ -39,7 +39,8 @@ def test_json_equals_the_python_interface(owl, tmp_path):
     with serving(lambda _: (200, {}, samples.ASTRONAUT.read_bytes())) as (url, _):
         arguments = samples.COFFEE, "flag", f"{url}/photo", "--queries", tmp_path / "queries.txt"
         printed = records(cli("predict", *arguments, "--json", "--top", 3, "--threshold", 0.01, *OWL))
-        expected = owl.predict_many(
+        # A detector of its own, since a phrase's last digit depends on the batch that first encoded it.
+        expected = zoo.load(owl.name).predict_many(
             [samples.COFFEE, f"{url}/photo"], ["flag", "spoon", "cup"], top=3, threshold=0.01
         )
         assert printed == [found.to_dict() for found in expected]

@@ -39,7 +39,8 @@ def test_no_built_in_family_is_left_out():
     types = {kind.replace("omdet", "omdet-turbo") for kind in STANDINS}
     for name in families:
         if not types & set(Catalogue().families[name].model_types):  # A port, which has tests of its own.
-            assert any("testing.check(" in path.read_text() for path in ROOT.glob(f"tests/test_{name}*.py"))
+            files = ROOT.glob(f"tests/test_{name.replace('-', '_')}*.py")
+            assert any("testing.check(" in path.read_text() for path in files)
 
 
 def changed(name, change):

@@ -139,9 +139,7 @@ class Labelling:
             yield workspace, contents
             workspace.mark_published()
             if workspace.edited:
-                note(
-                    f"Kept the changes that were made to {some(workspace.edited)}. The counts above leave them out."
-                )
+                note(f"Kept the changes that were made to {some(workspace.edited)}. The counts omit them.")
             if not self._skipped:
                 workspace.remove(_SKIPPED)
                 return
