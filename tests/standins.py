@@ -58,7 +58,7 @@ def _enliven(network):
             network.model.enc_output.bias.zero_()  # Or the masked border cells win every proposal.
             # A query's content follows its proposal's rank. Equal neighbours let rounding swap near ties.
             queries = network.model.query_position_embeddings.weight
-            queries.copy_(queries[torch.arange(len(queries)) // 25])
+            queries.copy_(queries[torch.arange(len(queries)) // (len(queries) // 4)])
 
 
 def _omdet(kind, small, offline):
