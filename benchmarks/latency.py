@@ -14,6 +14,8 @@ from measuring import QUERIES, medians, photos, report
 from support import OWL_REPO
 from zoo_atss_efl.lvis import lvis_classes
 
+_NAMES = [query.replace("red", "sports") for query in QUERIES]
+
 
 def direct_call(network: Any, processor: Any, device: str, *, autocast: bool = False) -> Any:
     """Transformers as its documentation uses it, with the quicker of its two image processors."""
@@ -102,9 +104,9 @@ def owlvit(scratch: Path) -> None:
     report("a 48-megapixel JPEG", times["zoo"], times["peer"], "transformers float32")
 
 
-def families(scratch: Path) -> None:
+def families(scratch: Path, kinds: tuple[str, ...] = ("omdet", "owlv2", "grounding-dino")) -> None:
     """Random weights of the published sizes."""
-    for kind in ("omdet", "owlv2", "grounding-dino"):
+    for kind in kinds:
         network, processor = standins.write(kind, scratch / kind, small=False)
         processor = with_quick_images(processor, scratch / kind)
         start = time.perf_counter()
@@ -118,8 +120,14 @@ def families(scratch: Path) -> None:
             precision: lambda path, detector=detector: detector.predict(path, QUERIES)
             for precision, detector in detectors.items()
         }
+        # A detector of its own, so that it reuses no image features.
+        names_only = zoo.load(scratch / kind, precision=half)
+        contenders["names"] = lambda path, detector=names_only: detector.predict(path, _NAMES)
         times = medians(
             {**contenders, "peer": direct_call(network, processor, default.device)}, photos(6, scratch)
         )
         for precision in detectors:
             report(f"{kind}, {precision}", times[precision], times["peer"], "transformers float32")
+        report(
+            f"{kind}, {half}, with no colour to judge", times["names"], times["peer"], "transformers float32"
+        )
