@@ -14,7 +14,7 @@ import zoo
 from reference import standin
 from reference_cases import REFERENCE
 from support import STANDINS, overlap
-from zoo import obtaining, samples
+from zoo import hub, samples
 
 DEVICE = os.environ.get("ZOO_TEST_DEVICE", "cuda")
 PORTS = sorted(path.parent.name for path in REFERENCE.glob("*/cases.json"))
@@ -49,7 +49,7 @@ def test_a_port(name, tmp_path, monkeypatch):
         tokenizer.save(str(tmp_path / "tokenizer.json"))
         return tmp_path
 
-    monkeypatch.setattr(obtaining, "_from_hub", made_up_tokenizer)
+    monkeypatch.setattr(hub, "obtain", made_up_tokenizer)
     standin.write(REFERENCE / name, weights := tmp_path / "standin.pth")
     try:
         assert_agrees_with_the_cpu(name, weights)

@@ -55,6 +55,12 @@ def on_disk(repo: str, revision: str | None, needs: Needs, kind: str = "model") 
     return folder if all(first_present(folder, names) for names in needs) else None
 
 
+def obtain(repo: str, revision: str | None, needs: Needs, force: bool = False) -> Path:
+    """The folder of an earlier download, or else of a new one."""
+    folder = None if force else on_disk(repo, revision, needs)
+    return folder or download(repo, revision, needs, force=force)
+
+
 def download(repo: str, revision: str | None, needs: Needs, *, force: bool = False) -> Path:
     """Fetch the repo's settings and vocabularies, and one file of each group. Code is never fetched."""
     with _explaining(repo):

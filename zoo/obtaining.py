@@ -55,7 +55,7 @@ def obtain(entry: Entry, weights: Path | None = None, *, force: bool = False) ->
 
 
 def obtain_tokenizer(entry: Entry, force: bool = False) -> Path:
-    return _from_hub(str(entry.tokenizer), None, ((_TOKENIZER,),), force) / _TOKENIZER
+    return hub.obtain(str(entry.tokenizer), None, ((_TOKENIZER,),), force) / _TOKENIZER
 
 
 def _own(entry: Entry, force: bool) -> Checkpoint:
@@ -67,7 +67,7 @@ def _own(entry: Entry, force: bool) -> Checkpoint:
     if entry.path:
         return Checkpoint(entry, entry.path, _required(entry.path, _weight_files(entry)))
     if entry.repo:
-        folder = _from_hub(entry.repo, entry.revision, _needs(entry), force)
+        folder = hub.obtain(entry.repo, entry.revision, _needs(entry), force)
     else:
         folder = fetch_converted(entry, force)
     checkpoint = Checkpoint(entry, folder, _required(folder, _weight_files(entry)), downloaded=True)
@@ -83,13 +83,10 @@ def _given(entry: Entry, weights: Path) -> Checkpoint:
     file = _required(weights, (*_weight_files(entry), *WEIGHT_FILES)) if weights.is_dir() else weights
     folder, needs = file.parent, entry.family.needs
     if not all(hub.first_present(folder, names) for names in needs):
-        folder = entry.path or (_from_hub(entry.repo, entry.revision, needs, False) if entry.repo else folder)
+        folder = entry.path or (
+            hub.obtain(entry.repo, entry.revision, needs, False) if entry.repo else folder
+        )
     return Checkpoint(entry, folder, file)
-
-
-def _from_hub(repo: str, revision: str | None, needs: Needs, force: bool) -> Path:
-    folder = None if force else hub.on_disk(repo, revision, needs)
-    return folder or hub.download(repo, revision, needs, force=force)
 
 
 def _weight_files(entry: Entry) -> tuple[str, ...]:

@@ -54,7 +54,7 @@ def find_entry(catalogue: Catalogue, model: str) -> Entry:
             raise UsageError(f"{model} holds several models. Name one: {', '.join(e.name for e in known)}.")
         if known:
             return known[0]
-        folder = hub.on_disk(model, None, (_DESCRIPTIONS,)) or hub.download(model, None, (_DESCRIPTIONS,))
+        folder = hub.obtain(model, None, (_DESCRIPTIONS,))
         return _recognise(catalogue, model, folder, {"repo": model})
     if folder.name != model:
         raise WeightsError(f"{model} is not a model folder: it has no {' or '.join(_DESCRIPTIONS)}.")

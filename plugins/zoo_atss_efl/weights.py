@@ -37,7 +37,7 @@ def load_backbone(network: Network, source: str) -> None:
         if path.suffix == ".safetensors":
             raise WeightsError(f"Cannot read the backbone {source}: no such file.")
         needs = (("model.safetensors",),)
-        path = (hub.on_disk(source, None, needs) or hub.download(source, None, needs)) / needs[0][0]
+        path = hub.obtain(source, None, needs) / needs[0][0]
     try:
         tensors = {name: tensor for name, tensor in load_file(path).items() if not name.startswith("fc.")}
     except Exception as error:

@@ -88,7 +88,7 @@ def _bert_tensors() -> dict[str, Tensor]:
 
 def _download(repo: str, revision: str) -> dict[str, Tensor]:
     needs = (("model.safetensors",),)
-    path = (hub.on_disk(repo, revision, needs) or hub.download(repo, revision, needs)) / needs[0][0]
+    path = hub.obtain(repo, revision, needs) / needs[0][0]
     try:
         return load_file(path)
     except Exception as error:
