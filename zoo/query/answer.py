@@ -58,12 +58,11 @@ def answer(
         parts.append(replace(pairs, phrases=pairs.phrases + starts[number]))
 
     # Each inquiry gets a column after those of the passes.
-    judged = {
-        column: judge.answer(inquiry) for column, (_, inquiry) in enumerate(plan.inquiries, int(starts[-1]))
-    }
+    inquiries = {column: inquiry for column, (_, inquiry) in enumerate(plan.inquiries, int(starts[-1]))}
+    judged = {column: judge.answer(inquiry) for column, inquiry in inquiries.items()}
     askers = [*plan.labels, *((query,) for query, _ in plan.inquiries)]
     for _, columns in groupby(judged, askers.__getitem__):
-        limits = {column: plan.inquiries[column - starts[-1]][1].thing.limit for column in columns}
+        limits = {column: inquiries[column].thing.limit for column in columns}
         pairs = Pairs.join(
             [judged[column].pairs(column)[:limit] for column, limit in limits.items()]
         ).best_first()
@@ -85,7 +84,6 @@ def answer(
             return Outcome(query, pairs.rows[(returned == query) & np.isin(pairs.phrases, among)], threshold)
 
         if columns[0] in judged:
-            inquiries = {column: plan.inquiries[column - starts[-1]][1] for column in columns}
             return Explanation.join(
                 [explain_inquiry(outcome([n]), inquiries[n], judged[n], entry.nms_iou) for n in columns]
             )

@@ -82,12 +82,12 @@ def _check(thing: Thing, condition: Condition, judging: Judging, fits: Callable[
         return Check(condition, others=tuple(inquire(other, judging, fits) for other in condition.others))
     if isinstance(condition, Attribute):
         groups = meanings(condition.kind)
-        rivals = tuple(sorted(set(groups.values()) - {groups[value] for value in condition.values}))
+        own = {groups[value] for value in condition.values}
+        rivals = tuple(sorted(set(groups.values()) - own))
         asked, against = (
             tuple(judging.rival.format(value=value, noun=thing.noun) for value in values)
             for values in (condition.values, rivals)
         )
-        own = {groups[value] for value in condition.values}
         near = tuple(any(_are_neighbours(rival, value) for value in own) for rival in rivals)
         return Check(condition, Contest(asked, against, rivals, near))
     if isinstance(condition, Description) and condition.negated:
