@@ -3,17 +3,24 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from zoo.errors import ConfigError, brief
 from zoo.family import PROCESSOR, PROCESSOR_AND_TOKENIZER, Ability, Family, Scoring, hookimpl
 
 if TYPE_CHECKING:
-    from zoo.boxes import corners, fit_short_side
+    from zoo.boxes import area, clip, corners, fit_short_side, iou
+    from zoo.cache import remembered
     from zoo.candidates import Answer, Candidates, MakeMasks, Pairs
+    from zoo.catalogue import Entry
     from zoo.checkpoint import Checkpoint
+    from zoo.files import replacing
     from zoo.mask_logits import MaskLogits
+    from zoo.memo import Memo
     from zoo.model import Competition, Limits, Model, Size, StagedModel
+    from zoo.notes import note
     from zoo.processing import Processing
+    from zoo.resampling import resize_bilinear
     from zoo.runtimes.base import Runtime, Stage, to_numpy
-    from zoo.text import PhraseEncoder
+    from zoo.text import PhraseEncoder, parse_tokenizer
 
 __all__ = [
     "PROCESSOR",
@@ -23,10 +30,13 @@ __all__ = [
     "Candidates",
     "Checkpoint",
     "Competition",
+    "ConfigError",
+    "Entry",
     "Family",
     "Limits",
     "MakeMasks",
     "MaskLogits",
+    "Memo",
     "Model",
     "Pairs",
     "PhraseEncoder",
@@ -36,22 +46,37 @@ __all__ = [
     "Size",
     "Stage",
     "StagedModel",
+    "area",
+    "brief",
+    "clip",
     "corners",
     "fit_short_side",
     "hookimpl",
+    "iou",
+    "note",
+    "parse_tokenizer",
+    "remembered",
+    "replacing",
+    "resize_bilinear",
     "to_numpy",
 ]
 
 # Imported on first use: an entry point takes its names from here, and must stay light.
 _HOMES = {
-    "boxes": ("corners", "fit_short_side"),
+    "boxes": ("area", "clip", "corners", "fit_short_side", "iou"),
+    "cache": ("remembered",),
     "candidates": ("Answer", "Candidates", "MakeMasks", "Pairs"),
+    "catalogue": ("Entry",),
     "checkpoint": ("Checkpoint",),
+    "files": ("replacing",),
     "mask_logits": ("MaskLogits",),
+    "memo": ("Memo",),
     "model": ("Competition", "Limits", "Model", "Size", "StagedModel"),
+    "notes": ("note",),
     "processing": ("Processing",),
+    "resampling": ("resize_bilinear",),
     "runtimes.base": ("Runtime", "Stage", "to_numpy"),
-    "text": ("PhraseEncoder",),
+    "text": ("PhraseEncoder", "parse_tokenizer"),
 }
 
 

@@ -10,8 +10,7 @@ import numpy as np
 
 from zoo.anchors import LAST_PIXEL, Shapes, move_anchors, square_anchors
 from zoo.anchors import STRIDES as STRIDES
-from zoo.boxes import clip
-from zoo.plugin import Candidates, Pairs, Size
+from zoo.plugin import Candidates, Pairs, Size, clip
 
 _ANCHOR_STRIDES = 8
 _DELTA_UNITS = np.array([10, 10, 5, 5], np.float32)

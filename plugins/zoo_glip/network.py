@@ -8,9 +8,7 @@ from torch import Tensor, nn
 from transformers import BertConfig, BertModel
 from transformers.models.bert.modeling_bert import BertLayer
 
-from zoo.nn import flatten_maps, unit_length
-from zoo.nn.fpn import FeaturePyramid
-from zoo.nn.fusion import Fusion, FusionSide
+from zoo.nn import FeaturePyramid, Fusion, FusionSide, flatten_maps, unit_length
 from zoo.nn.swin import SWIN_LARGE, SWIN_TINY, Swin, SwinSize
 from zoo_glip.decoding import STRIDES
 from zoo_glip.dyhead import DynamicBlock

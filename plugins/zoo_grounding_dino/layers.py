@@ -4,8 +4,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from zoo.nn import Attention, DeformableAttention
-from zoo.nn.fusion import Fusion, FusionSide
+from zoo.nn import Attention, DeformableAttention, Fusion, FusionSide
 
 Shapes = list[tuple[int, int]]
 

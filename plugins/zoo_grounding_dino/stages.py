@@ -12,15 +12,16 @@ from zoo.nn import (
     Normalize,
     anchor_logits,
     cell_centres,
+    cell_codes,
     example_features,
     example_pixels,
     example_tokens,
     flatten_maps,
     load_network,
     refine,
+    sine_code,
     take_rows,
 )
-from zoo.nn.positions import cell_codes, sine_code
 from zoo.plugin import Checkpoint, Processing, Stage
 from zoo_grounding_dino.layers import DecoderLayer, EncoderLayer
 

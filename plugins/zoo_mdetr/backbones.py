@@ -2,8 +2,8 @@
 
 from torch import nn
 
-from zoo.errors import ConfigError
 from zoo.nn.resnet import ResNet
+from zoo.plugin import ConfigError
 
 _NAMES = ("resnet101", "efficientnet_b3", "efficientnet_b5")
 

@@ -23,9 +23,9 @@ from zoo.plugin import (
     StagedModel,
     corners,
     fit_short_side,
+    resize_bilinear,
     to_numpy,
 )
-from zoo.resampling import resize_bilinear
 from zoo_mdetr.answers import VOCABULARY_FILE, Vocabulary, best_answer, read_vocabulary
 from zoo_mdetr.captions import Span, assign_spans
 

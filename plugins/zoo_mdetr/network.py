@@ -4,10 +4,7 @@ import torch
 from torch import Tensor, nn
 from transformers import RobertaConfig, RobertaModel
 
-from zoo.nn import Normalize, flatten_maps
-from zoo.nn.pixels import IMAGENET_MEAN, IMAGENET_STD
-from zoo.nn.positions import cell_codes
-from zoo.nn.transformer import Encoder, PackedAttention
+from zoo.nn import IMAGENET_MEAN, IMAGENET_STD, Encoder, Normalize, PackedAttention, cell_codes, flatten_maps
 from zoo_mdetr.answers import ANSWER_COUNTS
 from zoo_mdetr.backbones import make_backbone
 from zoo_mdetr.segmentation import MaskFeatures

@@ -5,10 +5,16 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from zoo.nn import DeformableAttention, anchor_logits, refine, take_rows, unit_length
-from zoo.nn.boxes import Shapes
-from zoo.nn.positions import sine_code
-from zoo.nn.transformer import PackedAttention
+from zoo.nn import (
+    DeformableAttention,
+    PackedAttention,
+    Shapes,
+    anchor_logits,
+    refine,
+    sine_code,
+    take_rows,
+    unit_length,
+)
 from zoo_openseed.encoder import HEADS, HIDDEN, POINTS, STRIDES, WIDTH
 from zoo_openseed.sizes import SELECTED
 from zoo_openseed.text import TEXT_WIDTH

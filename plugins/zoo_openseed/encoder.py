@@ -4,9 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from zoo.nn import DeformableAttention, Normalize, cell_centres, flatten_maps
-from zoo.nn.boxes import Shapes
-from zoo.nn.positions import cell_codes
+from zoo.nn import DeformableAttention, Normalize, Shapes, cell_centres, cell_codes, flatten_maps
 from zoo.nn.swin import SWIN_TINY, Swin, pad_to_multiple
 from zoo_openseed.sizes import PADDED_TO
 

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from zoo.files import replacing
-from zoo.memo import Memo
+from zoo.plugin import Memo, replacing
 
 _REMEMBERED_LABELS = 20_000
 

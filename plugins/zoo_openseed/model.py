@@ -9,7 +9,6 @@ import numpy as np
 from PIL import Image
 
 from zoo import QueryError
-from zoo.notes import note
 from zoo.plugin import (
     Candidates,
     Checkpoint,
@@ -22,6 +21,7 @@ from zoo.plugin import (
     Stage,
     StagedModel,
     corners,
+    note,
     to_numpy,
 )
 from zoo_openseed.labels import LabelEmbeddings

@@ -3,8 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from zoo.nn import unit_length
-from zoo.nn.transformer import PackedAttention
+from zoo.nn import PackedAttention, unit_length
 
 TEXT_WIDTH = 512
 VOCABULARY = 49_408

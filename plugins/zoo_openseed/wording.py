@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer
 
-from zoo import cache
-from zoo.plugin import Checkpoint
-from zoo.text import parse_tokenizer
+from zoo.plugin import Checkpoint, parse_tokenizer, remembered
 
 _MARKS = 2  # Of a prompt's start and end.
 
@@ -25,7 +23,7 @@ class Wording:
     @classmethod
     def of(cls, checkpoint: Checkpoint) -> "Wording":
         """Its sources all need torch, so they are read once and the result is kept."""
-        kept = cache.remembered(checkpoint.cache_folder / "wording.json", lambda: _read(checkpoint))
+        kept = remembered(checkpoint.cache_folder / "wording.json", lambda: _read(checkpoint))
         return cls(parse_tokenizer(kept["tokenizer"]), kept["templates"], kept["context"])
 
     @property
