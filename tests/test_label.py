@@ -84,8 +84,7 @@ def test_each_format_reads_back_to_the_same_boxes(command, tmp_path, kind):
     for sample in ours.samples:  # Upright also for a reader that ignores EXIF.
         with Image.open(sample.path) as image:
             assert image.size == WIDE and ExifTags.Base.Orientation not in image.getexif()
-    marked = {"coco": "instances.json", "yolo": "data.yaml", "voc": "Annotations/nothing.xml"}[kind]
-    assert b"Model-labelled by blobs" in snapshot(tmp_path / "set")[marked]
+    assert ours.labelled_by == "blobs"
 
 
 @pytest.mark.parametrize("kind", FORMATS)

@@ -43,6 +43,7 @@ def test_it_writes_what_eval_reads(pseudo, command, tmp_path):  # noqa: F811
     }
     assert expressions(tmp_path / "set") == {"a.png": expected, "b.png": expected}
     assert json.loads((tmp_path / "set/refs.json").read_text())["info"]["model_labelled"]
+    assert read_dataset(tmp_path / "set").labelled_by == "blobs"
     sheet = (tmp_path / "set/review.html").read_text()
     assert "Model-labelled by blobs" in sheet and "patch on the left (+2)" in sheet
     assert json.loads(command("eval", "set", "--json").stdout)["Acc@0.5"] == 1

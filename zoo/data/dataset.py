@@ -89,6 +89,8 @@ class Dataset:
     """The one that was read."""
     splits: tuple[str, ...] = ()
     """All that could be."""
+    labelled_by: str | None = None
+    """The model that made the labels, in a set that `zoo label` or `zoo pseudo` wrote."""
 
     @property
     def is_referring(self) -> bool:

@@ -12,7 +12,7 @@ from zoo.data.coco import read_coco
 from zoo.data.dataset import Dataset
 from zoo.data.pictures import inspect
 from zoo.data.plausibility import check_boxes, note_twin_classes
-from zoo.data.records import DataError, read_json
+from zoo.data.records import DataError, labeller, read_json
 from zoo.data.referring import holds_expressions, read_expressions, read_refcoco
 from zoo.data.splits import Wanted, is_usual, matching
 from zoo.data.voc import read_voc
@@ -87,17 +87,26 @@ def _read_file(path: Path, wanted: Wanted) -> Dataset:
         )
     if suffix == ".txt" and _is_named(path.absolute().parent.parent, "imagesets"):
         return read_voc(path.absolute().parents[2], wanted, path)
-    if suffix != ".json":
-        raise DataError(f"{path} is not a data set that the zoo reads: {_FORMATS}.")
+    if suffix == ".json":
+        return _read_json_file(path, wanted)
+    raise DataError(f"{path} is not a data set that the zoo reads: {_FORMATS}.")
+
+
+def _read_json_file(path: Path, wanted: Wanted) -> Dataset:
     content = read_json(path)
     if not isinstance(content, dict) or "images" not in content:
         hint = " If it holds predictions, give it to --predictions." if isinstance(content, list) else ""
         raise DataError(f"{path} has no 'images', so it is not an annotation file.{hint}")
     if holds_expressions(content):
-        return read_expressions(path, content, wanted)
-    if wanted.split is not None and not matching(wanted.split, [f"{path.parent.name} {path.stem}"]):
-        wanted.all_matching(path, [])
-    return read_coco(path, content, wanted.images)
+        dataset = read_expressions(path, content, wanted)
+    elif wanted.split is None or matching(wanted.split, [f"{path.parent.name} {path.stem}"]):
+        dataset = read_coco(path, content, wanted.images)
+    else:
+        raise wanted.missing(path, [])
+    info = content.get("info")
+    return (
+        replace(dataset, labelled_by=labeller(info.get("description"))) if isinstance(info, dict) else dataset
+    )
 
 
 def _read_folder(folder: Path, wanted: Wanted) -> Dataset:

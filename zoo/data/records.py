@@ -3,6 +3,7 @@
 import gc
 import json
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -115,6 +116,12 @@ def coco_box(value: Any) -> Box:
 
 def has_area(box: Box) -> bool:
     return box[2] > box[0] and box[3] > box[1]
+
+
+def labeller(description: object) -> str | None:
+    """The model that a data set's description credits with its labels."""
+    credit = re.match(r"Model-labelled by (.+), with zoo ", str(description))
+    return credit[1] if credit else None
 
 
 def note_empty_boxes(places: Sequence[str]) -> None:

@@ -29,8 +29,11 @@ class Wanted:
     def all_matching(self, path: Path, splits: Collection[str]) -> list[str]:
         if found := matching(self.split or "", splits):
             return found
+        raise self.missing(path, splits)
+
+    def missing(self, path: Path, splits: Collection[str]) -> UsageError:
         others = f"It has {', '.join(splits)}." if splits else "It has no splits."
-        raise UsageError(f"{path} has no split {self.split!r}. {others}")
+        return UsageError(f"{path} has no split {self.split!r}. {others}")
 
 
 def matching(name: str, splits: Collection[str]) -> list[str]:

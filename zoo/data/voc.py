@@ -14,6 +14,7 @@ from zoo.data.records import (
     DataError,
     flag,
     has_area,
+    labeller,
     note_empty_boxes,
     number,
     read_lines,
@@ -37,6 +38,7 @@ class _Annotation(NamedTuple):
     image: str
     size: tuple[int, int]
     objects: list[_Object]
+    labelled_by: str | None
 
 
 def read_voc(root: Path, wanted: Wanted, only: Path | None = None) -> Dataset:
@@ -62,7 +64,7 @@ def read_voc(root: Path, wanted: Wanted, only: Path | None = None) -> Dataset:
     finder = Finder([wanted.images] if wanted.images else [home for home in homes if home])
     samples, empty = [], []
     for key, image_id in zip(keys, ids_from_names(keys), strict=True):
-        file, image, (width, height), objects = annotations[key]
+        file, image, (width, height), objects, _ = annotations[key]
         empty += [file.name for item in objects if not has_area(item.box)]
         kept = [(item.box, positions[item.name], item.difficult) for item in objects if has_area(item.box)]
         fields: dict[str, Any] = dict(
@@ -79,6 +81,7 @@ def read_voc(root: Path, wanted: Wanted, only: Path | None = None) -> Dataset:
         class_ids={position + 1: position for position in positions.values()},
         split=split,
         splits=splits,
+        labelled_by=next(filter(None, (annotations[key].labelled_by for key in keys)), None),
     )
 
 
@@ -134,7 +137,8 @@ def _parse(file: Path) -> _Annotation | None:
             objects.append(
                 _Object(name, (x0 - first, y0 - first, x1, y1), flag(_text(item, "difficult"), "difficult"))
             )
-    return _Annotation(file, forward(_text(tree, "filename")), (width, height), objects)
+    labelled_by = labeller(_text(tree, "source/annotation"))
+    return _Annotation(file, forward(_text(tree, "filename")), (width, height), objects, labelled_by)
 
 
 def _text(element: Element, path: str) -> str:

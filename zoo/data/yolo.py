@@ -14,6 +14,7 @@ from zoo.data.records import (
     DataError,
     has_area,
     identifier,
+    labeller,
     note_empty_boxes,
     number,
     read_lines,
@@ -85,7 +86,13 @@ def read_yolo(path: Path, wanted: Wanted) -> Dataset:
         samples.append(Sample(id=key, name=name, path=image, width=width, height=height, **fields))
     note_empty_boxes(empty)
     return Dataset(
-        path=path, samples=samples, classes=classes, class_ids=class_ids, split=split, splits=tuple(sources)
+        path=path,
+        samples=samples,
+        classes=classes,
+        class_ids=class_ids,
+        split=split,
+        splits=tuple(sources),
+        labelled_by=labeller(settings.get("description")),
     )
 
 
