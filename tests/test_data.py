@@ -195,6 +195,15 @@ def test_voc(tmp_path, caplog):
     assert (val.samples[0].width, read_dataset(tmp_path / "ImageSets/Main/train.txt").split) == (80, "train")
 
 
+def test_one_voc_file_or_list_is_read_alone(tmp_path):
+    for name, objects in CLEAN.items():
+        photo(tmp_path / "JPEGImages" / name)
+        text((tmp_path / "Annotations" / name).with_suffix(".xml"), voc(objects, name))
+    text(tmp_path / "ImageSets/Main/val.txt", "a\nb\n")
+    for path in (text(tmp_path / "ImageSets/Segmentation/val.txt", "a\n"), tmp_path / "Annotations/a.xml"):
+        assert labels(read_dataset(path, prefer=["val"])) == {"a.jpg": CLEAN["a.jpg"]}
+
+
 def test_voc_beside_its_images_in_folders_by_split(tmp_path):
     for split, name in (("train", "a.jpg"), ("valid", "b.jpg")):
         photo(tmp_path / split / name)

@@ -1,4 +1,4 @@
-"""Pascal VOC: an XML file for each image. Coordinates are taken as written, as labelling tools mean them."""
+"""Pascal VOC: an XML file for each image."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -43,15 +43,18 @@ class _Annotation(NamedTuple):
 
 def read_voc(root: Path, wanted: Wanted, only: Path | None = None) -> Dataset:
     """`only` is one XML file, or one list of ImageSets."""
-    folder = child(root, "Annotations") or root
-    files = [only] if only and only.suffix.lower() == ".xml" else files_in(folder, ".xml", deep=True)
+    if only and only.suffix.lower() == ".xml":
+        folder, files, lists = only.parent, [only], {}
+    else:
+        folder = child(root, "Annotations") or root
+        files, lists = files_in(folder, ".xml", deep=True), _image_sets(root)
+        lists |= {only.stem: only} if only else {}
     parsed = {file.relative_to(folder).with_suffix("").as_posix(): _parse(file) for file in files}
     annotations = {key: annotation for key, annotation in parsed.items() if annotation}
     if not annotations:
         raise DataError(f"{only or folder} holds no Pascal VOC annotation.")
     # From every split, so that all splits number their classes alike.
     classes = sorted({item.name for annotation in annotations.values() for item in annotation.objects})
-    lists = _image_sets(root)
     splits = tuple(lists) or tuple(filter(is_usual, sorted({key.rpartition("/")[0] for key in annotations})))
     split = only.stem if only and only.stem in lists else wanted.choose(root, splits)
     if split in lists:
@@ -122,8 +125,8 @@ def _parse(file: Path) -> _Annotation | None:
         width, height = (
             round(number(_text(tree, f"size/{side}") or 0, side)) for side in ("width", "height")
         )
-    # Tools disagree on whether pixels count from 1. The zoo's own files follow VOC, where they do.
-    first = _text(tree, "source/database") == DATABASE
+    # Labelling tools count pixels from 0. The zoo's own files follow VOC, which counts from 1.
+    first = 1 if _text(tree, "source/database") == DATABASE else 0
     objects = []
     for position, item in enumerate(tree.findall("object"), 1):
         with record(file, f"object {position}"):
