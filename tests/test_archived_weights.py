@@ -5,6 +5,7 @@ import os
 import tarfile
 import zipfile
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 import torch
@@ -71,6 +72,12 @@ def test_one_download_serves_every_member(published_as, kind):
     assert {path.suffix for path in found.folder.iterdir()} <= {".safetensors", ".lock"}
 
 
+def test_force_replaces_a_damaged_member(published_as):
+    with published_as(packed({UNC: checkpoint(1.0)})) as (one, _, _):
+        obtain(one).weights.write_bytes(b"damaged")
+        assert read_tensors(obtain(replace(one, tokenizer=None), force=True))["weight"] == 1
+
+
 def test_nothing_is_written_outside_or_read_through_a_link(published_as, tmp_path):
     with published_as(packed({f"../../../{UNC}": checkpoint(1.0)})) as (one, _, _):
         with pytest.raises(zoo.WeightsError, match="lies outside"):
@@ -92,8 +99,20 @@ def test_a_missing_member_costs_no_second_download(published_as):
         assert is_on_disk(two) and len(requests) == 1
 
 
+def encrypted(archive):
+    """A zip whose one member is marked as needing a password."""
+    flags = archive.index(b"PK\x01\x02") + 8
+    return archive[:flags] + b"\x01" + archive[flags + 1 :]
+
+
 @pytest.mark.parametrize(
-    "archive", [b"<html>Please log in</html>", packed({UNC: os.urandom(9000)})[:5000]], ids=len
+    "archive",
+    [
+        b"<html>Please log in</html>",
+        packed({UNC: os.urandom(9000)})[:5000],
+        encrypted(packed({UNC: b""}, "zip")),
+    ],
+    ids=["page", "cut short", "encrypted"],
 )
 def test_a_damaged_archive_is_named(published_as, archive):
     with (

@@ -142,7 +142,7 @@ def run(tmp_path):
     painted(red=(0, 0)).save(tmp_path / "a.png")
     torch.save(training_file(model={"module.gain.weight": torch.tensor([[0.75]])}), tmp_path / "authors.pth")
     homes = {"HF_HOME": tmp_path / "hf", "HF_HUB_CACHE": tmp_path / "hf/hub", "ZOO_CACHE": tmp_path / "cache"}
-    env = {"PYTHONPATH": f"{tmp_path / 'site'}:{ROOT / 'tests'}", "HF_HUB_DISABLE_XET": 1, **homes}
+    env = {"PYTHONPATH": f"{tmp_path / 'site'}:{ROOT}:{ROOT / 'tests'}", "HF_HUB_DISABLE_XET": 1, **homes}
     return lambda *arguments, **more: cli(*arguments, cwd=tmp_path, **env | more)
 
 
@@ -199,6 +199,17 @@ def test_from_the_authors_site_to_a_mirror(run, config, tmp_path):
         elsewhere = {"HF_ENDPOINT": hub_url, "ZOO_CACHE": tmp_path / "other"}
         assert score(run, "scaled", **elsewhere) == 0.75 and len(fetched) == 2
     assert score(run, "out") == 0.75
+
+
+def test_offline_asks_no_site_and_a_failed_pull_loses_nothing(run, config, tmp_path):
+    files = {"/a.pth": (tmp_path / "authors.pth").read_bytes(), "/words.json": b"[1]"}
+    with serving(lambda path: (200, {}, files[path])) as (site, requests):
+        config(f'[models.scaled]\nurl = "{site}/a.pth"\nextra_files."words.json" = "{site}/words.json"')
+        assert_one_line_error(run("pull", "scaled", HF_HUB_OFFLINE=1), 1, "a.pth", "HF_HUB_OFFLINE")
+        assert not requests and score(run, "scaled") == 0.75
+        files["/a.pth"] = b"<html>Sign in</html>"
+        assert_one_line_error(run("pull", "--force", "scaled"), 1, "not a checkpoint")
+        assert score(run, "scaled", HF_HUB_OFFLINE=1) == 0.75
 
 
 def test_a_wrong_hash_is_refused(run, config):

@@ -34,10 +34,17 @@ def _files(archive: Path) -> Iterator[tuple[str, int, IO[bytes]]]:
         with zipfile.ZipFile(archive) as bundle:
             for item in bundle.infolist():
                 if not item.is_dir():
-                    with bundle.open(item) as source:
+                    with _open_member(bundle, item) as source:
                         yield item.filename, item.file_size, source
     else:
         with tarfile.open(archive) as tape:
             for member in tape:
                 if member.isfile() and (content := tape.extractfile(member)):
                     yield member.name, member.size, content
+
+
+def _open_member(bundle: zipfile.ZipFile, item: zipfile.ZipInfo) -> IO[bytes]:
+    try:
+        return bundle.open(item)
+    except RuntimeError as error:
+        raise ValueError(f"its member {item.filename} is encrypted, or of an unknown compression") from error

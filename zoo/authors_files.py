@@ -25,28 +25,26 @@ def fetch_converted(entry: Entry, force: bool) -> Path:
         raise ConfigError(f"{entry.name} has the file {entry.file!r}. Give its name, without any folder.")
     folder = downloads.folder_for(url)
     converted = folder / converted_name(entry.file)
-    if force:
-        shutil.rmtree(folder, ignore_errors=True)
-    if converted.exists():
+    if converted.exists() and not force:
         return folder
     with cache.exclusively(folder / converted_name(None)):  # One lock for all the members of an archive.
-        if not converted.exists():
+        if force or not converted.exists():
             original = folder / ("original.safetensors" if url.endswith(".safetensors") else "original")
-            digest = cache.file_digest(downloads.fetch(url, original))
+            digest = cache.file_digest(downloads.fetch(url, original, force=force))
             if entry.sha256 and digest != entry.sha256.lower():
                 original.unlink()
                 raise WeightsError(
                     f"{url} has the SHA-256 {digest}, and {entry.name} expects {entry.sha256}."
                 )
             if entry.file:
-                _convert_members(entry, entry.file, original, digest)
+                _convert_members(entry, entry.file, original, digest, force)
             else:
                 _convert(entry, original, converted, digest, entry.name)
             original.unlink()
     return folder
 
 
-def _convert_members(entry: Entry, wanted: str, archive: Path, digest: str) -> None:
+def _convert_members(entry: Entry, wanted: str, archive: Path, digest: str, force: bool) -> None:
     """All the checkpoints like the wanted one, so that the archive need not be kept or fetched again."""
     from zoo.archives import FAULTS, members
 
@@ -54,10 +52,10 @@ def _convert_members(entry: Entry, wanted: str, archive: Path, digest: str) -> N
     unpacked = archive.with_name("member" + suffix)
     try:
         for path, source in members(archive, [suffix]):
-            if not _PLAIN_NAME.fullmatch(path.name):
+            if not _PLAIN_NAME.fullmatch(path.name) or path.name in names:
                 continue
             names.append(path.name)
-            if (converted := archive.with_name(converted_name(path.name))).exists():
+            if (converted := archive.with_name(converted_name(path.name))).exists() and not force:
                 continue
             with unpacked.open("wb") as file:
                 shutil.copyfileobj(source, file)

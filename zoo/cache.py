@@ -54,16 +54,16 @@ def remembered(path: Path, make: Callable[[], Any], valid: Callable[[Any], bool]
 
 def file_digest(path: Path) -> str:
     """SHA-256 of a file's content. A large file is read only once for as long as it stays untouched."""
+    with path.open("rb") as file:
 
-    def read() -> str:
-        with path.open("rb") as file:
+        def read() -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
-    status = path.stat()
-    if status.st_size < 10_000_000:
-        return read()
-    identity = (str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    return remembered(root() / _DIGESTS / hashlib.sha256(ascii(identity).encode()).hexdigest(), read)
+        status = path.stat()
+        if status.st_size < 10_000_000:
+            return read()
+        identity = (str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        return remembered(root() / _DIGESTS / hashlib.sha256(ascii(identity).encode()).hexdigest(), read)
 
 
 def size() -> int:

@@ -22,14 +22,8 @@ if TYPE_CHECKING:
 
 SETTINGS_FILES = (
     *("config.json", "preprocessor_config.json", "processor_config.json", "tokenizer_config.json"),
-    *(
-        "tokenizer.json",
-        "vocab.json",
-        "vocab.txt",
-        "merges.txt",
-        "added_tokens.json",
-        "special_tokens_map.json",
-    ),
+    *("tokenizer.json", "vocab.json", "vocab.txt", "merges.txt"),
+    *("added_tokens.json", "special_tokens_map.json"),
 )
 _LIBRARIES = ("ovd-zoo", "openvino", "timm", "tokenizers", "torch", "torchvision", "transformers")
 
@@ -58,14 +52,14 @@ class Checkpoint:
         except Exception as error:
             raise WeightsError(f"Cannot read {self.tokenizer_file}: {brief(error)}.") from error
 
-    def file(self, name: str) -> Path:
+    def file(self, name: str, *, force: bool = False) -> Path:
         """One of the entry's `extra_files`: from beside the weights, or else downloaded."""
         if (beside := self.weights.with_name(name)).is_file():
             return beside
         if (url := self.entry.extra_files.get(name)) is None:
             raise WeightsError(f"{self.entry.name} needs {beside}, which is not there.")
         try:
-            return downloads.fetch(url, downloads.folder_for(url) / name)
+            return downloads.fetch(url, downloads.folder_for(url) / name, force=force)
         except WeightsError as error:
             raise type(error)(
                 f"{self.entry.name} needs {name}, which is not beside its weights. {error}"

@@ -19,26 +19,33 @@ def folder_for(url: str) -> Path:
     return cache.root() / "downloads" / hashlib.sha256(url.encode()).hexdigest()[:24]
 
 
-def fetch(url: str, path: Path) -> Path:
-    """Download to `path`, unless it is there. A broken connection is resumed while that gains bytes."""
-    partial = path.with_name(f"{path.name}.partial")
-    if path.exists():
+def fetch(url: str, path: Path, *, force: bool = False) -> Path:
+    """Download to `path`, unless it is there. With `force`, the old file stays until the new is whole."""
+    if path.exists() and not force:
         return path
+    from zoo import hub
+
+    hub.require_online(url)
     with cache.exclusively(path):
-        for attempts_left in reversed(range(_ATTEMPTS)):
-            if path.exists():
-                break
-            before = _size(partial)
-            try:
-                _continue(url, partial)
-            except (OSError, HTTPException, ValueError) as error:
-                if not attempts_left or _size(partial) == before:
-                    raise _explain(url, error, _size(partial)) from error
-            else:
-                flush(partial)
-                partial.replace(path)
-                _version_file(partial).unlink(missing_ok=True)
+        if force or not path.exists():
+            _download(url, path)
     return path
+
+
+def _download(url: str, path: Path) -> None:
+    """A broken connection is resumed while that gains bytes."""
+    partial = path.with_name(f"{path.name}.partial")
+    for attempts_left in reversed(range(_ATTEMPTS)):
+        before = _size(partial)
+        try:
+            _continue(url, partial)
+            break
+        except (OSError, HTTPException, ValueError) as error:
+            if not attempts_left or _size(partial) == before:
+                raise _explain(url, error, _size(partial)) from error
+    flush(partial)
+    partial.replace(path)
+    _version_file(partial).unlink(missing_ok=True)
 
 
 def _continue(url: str, partial: Path) -> None:

@@ -37,7 +37,7 @@ class RefusedError(WeightsError):
 
 
 class OfflineError(WeightsError):
-    """The Hub cannot be reached."""
+    """A download is needed, and the network is unreachable or forbidden."""
 
 
 def suggestion(wrong: str, choices: Iterable[str]) -> str:

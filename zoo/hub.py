@@ -33,10 +33,8 @@ def remove(repo: str) -> None:
         return
     scan = huggingface_hub.scan_cache_dir()
     repos = [found for found in scan.repos if found.repo_id == repo and found.repo_type == "model"]
-    deletion = scan.delete_revisions(
-        *(revision.commit_hash for found in repos for revision in found.revisions)
-    )
-    deletion.execute()
+    commits = [revision.commit_hash for found in repos for revision in found.revisions]
+    scan.delete_revisions(*commits).execute()
     if storage(repo).is_dir():  # The scan passes over a repo that is damaged or has no revision yet.
         shutil.rmtree(storage(repo))
 
@@ -59,6 +57,12 @@ def obtain(repo: str, revision: str | None, needs: Needs, force: bool = False) -
     """The folder of an earlier download, or else of a new one."""
     folder = None if force else on_disk(repo, revision, needs)
     return folder or download(repo, revision, needs, force=force)
+
+
+def require_online(source: str) -> None:
+    """The Hub's offline setting stops downloads from other sites too."""
+    if constants.HF_HUB_OFFLINE:
+        raise _forbidden(source)
 
 
 def download(repo: str, revision: str | None, needs: Needs, *, force: bool = False) -> Path:
@@ -120,6 +124,10 @@ def _explaining(repo: str) -> Iterator[None]:
         raise _explain(repo, error) from error
 
 
+def _forbidden(source: str) -> OfflineError:
+    return OfflineError(f"{source} is not on disk, and HF_HUB_OFFLINE forbids using the network.")
+
+
 def _explain(repo: str, error: BaseException) -> WeightsError:
     from huggingface_hub.errors import GatedRepoError, OfflineModeIsEnabled, RevisionNotFoundError
 
@@ -150,7 +158,7 @@ def _explain(repo: str, error: BaseException) -> WeightsError:
         if "TimeoutException" in kinds:
             return WeightsError(f"The Hub timed out on {repo}. Try again later.")
         if isinstance(cause, OfflineModeIsEnabled):
-            return OfflineError(f"{repo} is not on disk, and HF_HUB_OFFLINE forbids using the network.")
+            return _forbidden(repo)
         if kinds & {"ConnectError", "ProxyError"}:
             return OfflineError(f"{repo} is not on disk, and the network is unreachable ({brief(cause)}).")
         cause = cause.__cause__

@@ -32,6 +32,9 @@ def is_on_disk(entry: Entry) -> bool:
         folder = downloads.folder_for(str(entry.url))
     if folder is None or not hub.first_present(folder, _weight_files(entry)):
         return False
+    for name, url in entry.extra_files.items():
+        if not (folder / name).is_file() and not (url and (downloads.folder_for(url) / name).is_file()):
+            return False
     return _has_tokenizer(entry, folder) or bool(hub.on_disk(str(entry.tokenizer), None, ((_TOKENIZER,),)))
 
 
@@ -72,7 +75,7 @@ def _own(entry: Entry, force: bool) -> Checkpoint:
         folder = fetch_converted(entry, force)
     checkpoint = Checkpoint(entry, folder, _required(folder, _weight_files(entry)), downloaded=True)
     for name in entry.extra_files:
-        checkpoint.file(name)
+        checkpoint.file(name, force=force)
     return checkpoint
 
 
@@ -83,9 +86,10 @@ def _given(entry: Entry, weights: Path) -> Checkpoint:
     file = _required(weights, (*_weight_files(entry), *WEIGHT_FILES)) if weights.is_dir() else weights
     folder, needs = file.parent, entry.family.needs
     if not all(hub.first_present(folder, names) for names in needs):
-        folder = entry.path or (
-            hub.obtain(entry.repo, entry.revision, needs, False) if entry.repo else folder
-        )
+        if entry.path:
+            folder = entry.path
+        elif entry.repo:
+            folder = hub.obtain(entry.repo, entry.revision, needs)
     return Checkpoint(entry, folder, file)
 
 

@@ -89,7 +89,8 @@ def _clear(prepared: bool, models: list[str]) -> None:
             print(f"Deleted {_megabytes(size)} of prepared models.")
         for entry in entries:
             if (folder := download_folder(entry)) is None:
-                raise ZooError(f"{entry.name} is your own folder, not a download, so it stays.")
+                kind = "your own folder" if entry.path else "a recipe"
+                raise ZooError(f"{entry.name} is {kind}, not a download, so nothing of it is deleted.")
             size = size_of(folder)
             if entry.repo:
                 hub.remove(entry.repo)
