@@ -4,15 +4,18 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tomlkit
 
+from zoo import hub
 from zoo.catalogue import Catalogue, Entry
+from zoo.config import SOURCES
 from zoo.errors import ZooError
 from zoo.evaluate.scoring import Scores
 from zoo.files import write_text
-from zoo.manifest import MANIFEST, read_json
+from zoo.manifest import MANIFEST, read_json, stored_settings
 from zoo.query.calibrating import logit, sigmoid
 from zoo.query.constants import CALIBRATED_THRESHOLD, Calibration
 
@@ -53,28 +56,40 @@ def save(calibration: Calibration, threshold: float, entry: Entry, catalogue: Ca
     """The file that now holds it, and the name of the model that has it."""
     figures = {name: value for name, value in asdict(calibration).items() if value or name == "offset"}
     settings = {"calibration": figures, "threshold": threshold}
-    name = entry.name
-    if name not in catalogue.entries:
-        if entry.path and (path := entry.path / MANIFEST).is_file():
-            manifest = read_json(path)
-            write_text(
-                path, json.dumps(manifest | {"settings": manifest["settings"] | settings}, indent=2) + "\n"
-            )
-            return path, name
-        source = {"path": str(entry.path.resolve())} if entry.path else {"repo": str(entry.repo)}
-        name, settings = (
-            f"{Path(*source.values()).name}-fitted",
-            {"family": entry.family.name, **source, **settings},
-        )
+    if entry.name in catalogue.entries:
+        return _save_in_config(entry.name, settings, catalogue), entry.name
+    if entry.path and (path := entry.path / MANIFEST).is_file():
+        manifest = read_json(path)
+        manifest["settings"] |= settings
+        write_text(path, json.dumps(manifest, indent=2) + "\n")
+        return path, entry.name
+    name = f"{(entry.path.resolve() if entry.path else Path(str(entry.repo))).name}-fitted"
+    return _save_in_config(name, _definition(entry) | settings, catalogue), name
+
+
+def _definition(entry: Entry) -> dict[str, Any]:
+    """The settings by which `zoo.toml` would name that folder or Hub repo."""
+    if entry.path:
+        return {"family": entry.family.name, "path": str(entry.path.resolve())}
+    # The catalogue cannot read a repo's manifest before its download, so the settings are copied.
+    folder = hub.on_disk(str(entry.repo), None, ())
+    stored = stored_settings(folder) if folder else {}
+    stored.pop("extra_files", None)  # They lie beside the weights.
+    return {"family": entry.family.name, "repo": entry.repo, **stored}
+
+
+def _save_in_config(name: str, settings: dict[str, Any], catalogue: Catalogue) -> Path:
     path = (catalogue.user_config or Path("zoo.toml")).resolve()
     if not catalogue.user_config and path.exists():
         raise ZooError(f"{path} is the zoo's own catalogue. Fit from another folder, or set ZOO_CONFIG.")
     config = tomlkit.parse(path.read_text(encoding="utf-8-sig") if path.exists() else "")
     table = config.setdefault("models", tomlkit.table(is_super_table=True)).setdefault(name, {})
+    if any(key in settings and table and table.get(key) != settings[key] for key in SOURCES):
+        raise ZooError(f"In {path}, {name} is another model. Rename it there, and fit again.")
     table.update(settings | {"calibration": tomlkit.inline_table()})
-    table["calibration"].update(figures)
+    table["calibration"].update(settings["calibration"])
     write_text(path, tomlkit.dumps(config))
-    return path, name
+    return path
 
 
 def _logistic(values: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
