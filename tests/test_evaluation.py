@@ -22,6 +22,7 @@ from zoo.evaluate import Found, ovdeval, scoring
 from zoo.evaluate.evaluation import Evaluation, evaluate
 from zoo.evaluate.report import Contender, verdict
 from zoo.evaluate.running import Protocol, Run
+from zoo.evaluate.suite import read_suite
 
 SCENES = [{"red": (0, 0), "blue": (2, 1)}, {"red": (3, 3)}, {}, {"blue": (1, 2), "red": (1, 0)}]
 PERFECT = dict.fromkeys(["AP", "AP50", "AP75", "precision", "recall", "F1"], 1)
@@ -273,9 +274,7 @@ def test_ovdeval_from_the_hub(tmp_path):
     assert online[0]["recall"] == 0.2
     assert not any("loader.py" in path for path, _ in requests)
     (snapshot,) = (tmp_path / "hub").glob("datasets--*/snapshots/*")
-    assert all(
-        s.path.is_file() for part in ovdeval.read_suite(str(snapshot)).parts.values() for s in part.samples
-    )
+    assert all(s.path.is_file() for part in read_suite(str(snapshot)).parts.values() for s in part.samples)
 
 
 def test_an_archive_stays_in_its_folder(tmp_path):
@@ -316,7 +315,7 @@ def test_compare_writes_one_page(command, tmp_path):
     assert MARKUP in page.text and "script" not in page.tags
     assert page.links and all(link.startswith("data:image/jpeg") for link in page.links)
     assert all(words in page.text for words in ("cannot tell", "against speed", "Missed.", "no such object"))
-    assert "GLIP" not in page.text
+    assert "GLIP" not in page.text and "model-labelled" not in page.text
     assert sorted(file.name for file in (out / "predictions").iterdir()) == ["1-sharp.json", "2-lax.json"]
 
 
@@ -328,6 +327,15 @@ def test_compare_on_the_benchmark_and_on_expressions(command, tmp_path):
     assert all(words in text for words in ("proper noun", "GLIP-L", "not OmDet-Turbo", "cannot be compared"))
     command("compare", write_expressions(tmp_path / "refs.json"), *both)
     assert "Nothing matches this" in Page(tmp_path / "report.html").text
+
+
+def test_a_model_labelled_set_is_said_to_be(command, scenes, tmp_path, caplog):
+    command("label", scenes.parent / "images", "red", "-m", "sharp", "--out", tmp_path / "labelled")
+    for name, *options in (["eval", "--json"], ["compare", "-m", "sharp", "--out", tmp_path]):
+        caplog.clear()
+        command(name, tmp_path / "labelled", "-m", "lax", *options)
+        assert caplog.text.count("model-labelled, by sharp") == 1
+    assert "agreement with that model" in Page(tmp_path / "report.html").text
 
 
 def test_a_steady_lead_is_called(scenes):

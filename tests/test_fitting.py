@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import toys
+from coco import write_json
 from scenes import Skimmer, stage
 from support import ROOT, assert_one_line_error, cli
 from zoo.catalogue import Catalogue
@@ -65,11 +66,17 @@ def test_a_model_folder_keeps_its_own_fit(tmp_path):
     assert find_entry(Catalogue(), str(tmp_path)).calibration == FIT
 
 
-def test_any_other_model_gets_a_name(tmp_path, monkeypatch):
+def test_any_other_model_gets_a_name_and_keeps_its_settings(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    entry = replace(Catalogue()["owlvit-b16"], name="example/mine", repo="example/mine")
-    assert fitting.save(FIT, 0.3, entry, Catalogue())[1] == "mine-fitted"
-    assert (Catalogue()["mine-fitted"].repo, Catalogue()["mine-fitted"].calibration) == ("example/mine", FIT)
+    settings = {"prompt": "one {}", "judging": {"tolerance": 0.5}, "options": {"classes": ["a"]}}
+    write_json(tmp_path / "repo/zoo-model.json", {"format": 1, "family": "owl", "settings": settings})
+    monkeypatch.setattr("zoo.hub.on_disk", lambda *_: tmp_path / "repo")
+    entry = find_entry(Catalogue(), "example/mine")
+    for _ in range(2):
+        assert fitting.save(FIT, 0.3, entry, Catalogue())[1] == "mine-fitted"
+    with pytest.raises(ZooError, match="mine-fitted is another model"):
+        fitting.save(FIT, 0.3, replace(entry, repo=None, path=tmp_path / "mine"), Catalogue())
+    assert Catalogue()["mine-fitted"] == replace(entry, name="mine-fitted", calibration=FIT, threshold=0.3)
 
 
 @pytest.mark.parametrize(
@@ -98,6 +105,7 @@ def test_only_names_that_exclude_each_other_compete(tmp_path):
 def test_fit_on_the_command_line(owl, shared, tmp_path):
     command = "eval", shared / "data/coco_val", "-m", owl.name, "--limit", 8, "--fit"
     assert_one_line_error(cli(*command, "--raw", cwd=tmp_path), 2, "--fit")
+    assert_one_line_error(cli(*command, "--weights", "tuned.pth", cwd=tmp_path), 2, "zoo convert")
     assert "Saved the fit" in cli(*command, cwd=tmp_path).stderr
     saved = tomllib.loads((tmp_path / "zoo.toml").read_text())["models"][owl.name]["calibration"]
     assert 0.5 < saved["slope"] / owl.entry.calibration.slope < 2

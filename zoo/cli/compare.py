@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from zoo.cli import evaluate, options
+from zoo.cli import measuring, options
 from zoo.cli.terminal import printable
 from zoo.errors import UsageError, ZooError, brief
 from zoo.files import write_text
@@ -17,7 +17,7 @@ from zoo.notes import note
 
 
 def compare(
-    dataset: evaluate.DatasetArgument,
+    dataset: measuring.DatasetArgument,
     models: Annotated[
         list[str],
         typer.Option(
@@ -29,17 +29,17 @@ def compare(
         ),
     ],
     out: Annotated[Path, typer.Option(help="The folder for report.html and the predictions.", metavar="DIR")],
-    metric: evaluate.Metric = None,
-    split: evaluate.Split = None,
-    images: evaluate.Images = None,
-    classes: evaluate.Classes = None,
-    limit: evaluate.Limit = None,
-    masks: evaluate.Masks = False,
-    threshold: evaluate.Threshold = None,
-    top: evaluate.Top = None,
-    coco: evaluate.Coco = None,
+    metric: measuring.Metric = None,
+    split: measuring.Split = None,
+    images: measuring.Images = None,
+    classes: measuring.Classes = None,
+    limit: measuring.Limit = None,
+    masks: measuring.Masks = False,
+    threshold: measuring.Threshold = None,
+    top: measuring.Top = None,
+    coco: measuring.Coco = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one line of JSON for each model.")] = False,
-    fresh: evaluate.Fresh = False,
+    fresh: measuring.Fresh = False,
     weights: Annotated[
         list[str] | None, typer.Option(help="A model's checkpoint, from disk.", metavar="[MODEL=]PATH")
     ] = None,
@@ -57,22 +57,23 @@ def compare(
     from zoo.cli.figures import figure_table
     from zoo.evaluate.evaluation import ready
     from zoo.evaluate.report import Contender, render, verdict
+    from zoo.evaluate.running import Protocol
+    from zoo.evaluate.suite import read_suite
+    from zoo.evaluate.wording import parse_wordings
 
     entrants = _entrants(models, weights or ())
-    suite, protocol = evaluate.prepare(
-        dataset,
-        split,
-        images,
-        coco,
-        metric,
-        classes,
-        masks,
-        threshold,
-        top,
-        raw,
-        fresh,
-        options.tiling(tile, tile_size),
+    protocol = Protocol(
+        metric=metric,
+        raw=raw,
+        masks=masks,
+        tile=options.tiling(tile, tile_size),
+        threshold=threshold,
+        top=top,
+        wordings=parse_wordings(classes or ()),
+        fresh=fresh,
     )
+    suite = read_suite(dataset, split=split, images=images, coco=coco)
+    protocol = suite.with_own_metric(protocol)
     parts = ready(suite.parts, protocol, limit)
     _check_models(models, all(part.is_referring for part in parts.values()))
     try:
@@ -83,12 +84,12 @@ def compare(
     contenders = []
     for position, (name, (model, path)) in enumerate(entrants.items(), 1):
         detector = options.load(model, path, device, precision, runtime, set())
-        results = evaluate.run_on(detector, parts, protocol)
+        results = measuring.run_on(detector, parts, protocol)
         setup = f"{detector.device}, {detector.runtime}, {detector.precision}"
         contenders.append(Contender(name, setup, None if path else detector.entry.accuracy, results))
         stem = f"{position}-" + re.sub(r"[^\w-]+", "_", name).strip("_")[-60:]
         place = out / "predictions" / (stem if suite.is_benchmark else f"{stem}.json")
-        evaluate.save_predictions(evaluate.files_for(suite, place), results)
+        measuring.save_predictions(suite.prediction_files(place), results)
         del detector  # One model in memory at a time.
         gc.collect()
 
@@ -102,6 +103,8 @@ def compare(
             for one in contenders
         }
         print(figure_table("model", rows), printable(verdict(contenders)), sep="\n\n")
+    if suite.caveat:
+        note(suite.caveat)
     note(f"The report is {out / 'report.html'}")
     if any(part.run.unreadable for one in contenders for part in one.parts.values()):
         raise typer.Exit(1)
@@ -120,14 +123,11 @@ def _entrants(models: Sequence[str], weights: Sequence[str]) -> dict[str, tuple[
         raise UsageError(
             "Say which model the weights are for, as --weights MODEL=PATH, or give one for each model."
         )
-    entrants = {
-        f"{model} ({path})" if path and models.count(model) > 1 else model: (
-            model,
-            Path(path).expanduser() if path else None,
-        )
-        for model, path in zip(models, paths, strict=True)
-    }
-    if missing := [path for _, path in entrants.values() if path and not path.exists()]:
+    entrants = {}
+    for model, path in zip(models, paths, strict=True):
+        name = f"{model} ({path})" if path and models.count(model) > 1 else model
+        entrants[name] = model, Path(path).expanduser() if path else None
+    if missing := [file for _, file in entrants.values() if file and not file.exists()]:
         raise ZooError(f"Cannot read {missing[0]}: no such file or folder.")
     return entrants
 

@@ -9,6 +9,7 @@ from zoo.evaluate.evaluation import Evaluation, averaged
 from zoo.evaluate.referring import Answers
 from zoo.evaluate.running import Protocol
 from zoo.evaluate.scoring import score
+from zoo.evaluate.suite import Suite
 
 Results = Mapping[str, Evaluation]
 
@@ -16,7 +17,7 @@ _RATES = ("precision", "recall", "F1")
 _MOST_CLASSES = 25
 
 
-def to_dict(suite: ovdeval.Suite, results: Results, details: bool) -> dict[str, Any]:
+def to_dict(suite: Suite, results: Results, details: bool) -> dict[str, Any]:
     summaries = {name: result.summary for name, result in results.items()}
     figures = averaged(list(summaries.values()))
     if not details:
@@ -27,7 +28,7 @@ def to_dict(suite: ovdeval.Suite, results: Results, details: bool) -> dict[str, 
     return _detailed(*results.values())
 
 
-def describe(suite: ovdeval.Suite, name: str, results: Results, protocol: Protocol, details: bool) -> str:
+def describe(suite: Suite, name: str, results: Results, protocol: Protocol, details: bool) -> str:
     first = next(iter(results.values()))
     images = sum(len(result.dataset) for result in results.values())
     split = f", split {first.dataset.split}" if first.dataset.split else ""
@@ -44,6 +45,17 @@ def describe(suite: ovdeval.Suite, name: str, results: Results, protocol: Protoc
         kind = "source" if result.dataset.is_referring else key if suite.is_benchmark else "class"
         if details or (not suite.is_benchmark and 1 < len(result.per_class) <= _MOST_CLASSES):
             blocks.append(figure_table(kind, result.per_class))
+    return "\n\n".join([*blocks, "\n".join(_remarks(suite, results, details))])
+
+
+def figure_table(kind: str, rows: Mapping[str, Mapping[str, Any]]) -> str:
+    names = max(map(list, rows.values()), key=len, default=list[str]())
+    cells = [[name, *(_cell(row.get(figure)) for figure in names)] for name, row in rows.items()]
+    return table([[kind, *names], *cells], right=range(1, len(names) + 1), indent="  ")
+
+
+def _remarks(suite: Suite, results: Results, details: bool) -> list[str]:
+    first = next(iter(results.values()))
     remarks = [f"Precision, recall and F1 are at threshold {first.run.threshold:g} and IoU 0.5."]
     if not first.run.threshold and "AP" in first.summary:
         remarks.append("So they count every box, however unsure. --threshold sets another.")
@@ -55,13 +67,7 @@ def describe(suite: ovdeval.Suite, name: str, results: Results, protocol: Protoc
         remarks.append(f"Queries refused, and counted as misses: {refused:,}.")
     if isinstance(first.scores, Answers) and (counts := first.scores.rejections(first.run.threshold))[1]:
         remarks.append(f"Of {counts[1]} expressions that match nothing, {counts[0]} rightly got no answer.")
-    return "\n\n".join([*blocks, "\n".join(remarks)])
-
-
-def figure_table(kind: str, rows: Mapping[str, Mapping[str, Any]]) -> str:
-    names = max(map(list, rows.values()), key=len, default=list[str]())
-    cells = [[name, *(_cell(row.get(figure)) for figure in names)] for name, row in rows.items()]
-    return table([[kind, *names], *cells], right=range(1, len(names) + 1), indent="  ")
+    return remarks
 
 
 def _overall(result: Evaluation, protocol: Protocol) -> str:

@@ -19,6 +19,7 @@ from zoo.evaluate import ovdeval
 from zoo.evaluate.evaluation import Evaluation, averaged, headline, margin
 from zoo.evaluate.mistakes import worst_mistakes
 from zoo.evaluate.running import Protocol
+from zoo.evaluate.suite import Suite
 from zoo.sources import Source
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
@@ -82,7 +83,7 @@ def verdict(contenders: Sequence[Contender]) -> str:
     return f"These images cannot tell {best.name} from {others[0].name}: they differ by {by}."
 
 
-def render(suite: ovdeval.Suite, contenders: Sequence[Contender], protocol: Protocol) -> str:
+def render(suite: Suite, contenders: Sequence[Contender], protocol: Protocol) -> str:
     first = contenders[0]
     main = headline(first.summary)
     datasets = {name: part.dataset for name, part in first.parts.items()}
@@ -125,6 +126,7 @@ def render(suite: ovdeval.Suite, contenders: Sequence[Contender], protocol: Prot
         classes=None if suite.is_benchmark else _classes(contenders, main),
         aspects=ovdeval.ASPECTS,
         published=ovdeval.published(list(datasets)) if cited else {},
+        remark=ovdeval.paper()["remark"],
         whole=whole,
     )
 

@@ -51,6 +51,10 @@ class Protocol:
     fresh: bool = False
     """Discard the saved results of earlier runs."""
 
+    def __post_init__(self) -> None:
+        if self.threshold is not None and not 0 <= self.threshold <= 1:
+            raise UsageError(f"The threshold is {self.threshold!r}, and must be from 0 to 1.")
+
 
 @dataclass(frozen=True)
 class Run:
@@ -132,16 +136,8 @@ class _Runner:
         """It lives with what else was made from the checkpoint, and is cleared with that."""
         detector = self._detector
         settings = [self._settings, self._top, self._referring]
-        name = ascii(
-            [
-                str(dataset.path.resolve()),
-                settings,
-                detector.name,
-                detector.device,
-                detector.runtime,
-                detector.precision,
-            ]
-        )
+        setup = [detector.name, detector.device, detector.runtime, detector.precision]
+        name = ascii([str(dataset.path.resolve()), settings, *setup])
         folder = detector.checkpoint.cache_folder
         read_only = folder.exists() and not os.access(folder, os.W_OK)
         run = run_of(detector, masks=self._protocol.masks) | {"settings": settings}
@@ -153,7 +149,7 @@ class _Runner:
                 yield journal
 
     def suffices(self, saved: Mapping[str, Any]) -> bool:
-        """Whether it holds the whole default answer."""
+        """Whether it holds the whole default answer. Its "floor" is the score from which nothing was cut."""
         return not self._whole_answer or saved["floor"] <= self.threshold
 
     def run(self, tasks: Sequence[_Task], journal: Journal, advance: Callable[[], None]) -> list[ImageError]:
