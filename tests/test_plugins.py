@@ -50,14 +50,15 @@ def test_a_bad_plugin_costs_only_its_own_models(tmp_path, config, fault):
     assert models["owlvit-b32"]["source"] == "google/owlvit-base-patch32"
     assert result.stderr.startswith("Plugin 'bad' (zoo-bad 1.0)") and cause in result.stderr
     assert_one_line_error(cli("info", "bad", PYTHONPATH=tmp_path), 2, cause)
-    report = cli("doctor", PYTHONPATH=tmp_path)
-    assert report.returncode == 1 and cause in report.stdout
 
 
-def test_doctor_finds_a_model_that_cannot_be_imported(tmp_path):
+def test_doctor_names_bad_plugins_and_a_model_that_cannot_be_imported(tmp_path):
+    toys.install(tmp_path, "exiting", "raise SystemExit(3)")
+    toys.install_plain(tmp_path, "clashing", model="owlvit-b32")
     toys.install_plain(tmp_path, "bad", model_class="not_installed:Model")
     report = cli("doctor", PYTHONPATH=tmp_path)
-    assert report.returncode == 1 and "No module named 'not_installed'" in report.stdout
+    causes = "SystemExit", "model name 'owlvit-b32'", "No module named 'not_installed'"
+    assert report.returncode == 1 and all(cause in report.stdout for cause in causes)
 
 
 @pytest.fixture(scope="module")
