@@ -270,7 +270,8 @@ def test_ovdeval_from_the_hub(tmp_path):
     with serving(lambda path: hub(path.removeprefix("/datasets"))) as (url, requests):
         settings = {"HF_ENDPOINT": url, "HF_HUB_CACHE": tmp_path / "hub", "HF_HUB_OFFLINE": 0}
         online = records(cli(*arguments, **settings))
-        assert records(cli(*arguments, **settings | {"HF_HUB_OFFLINE": 1})) == online
+        offline = cli(*arguments, **settings | {"HF_HUB_OFFLINE": 1})
+    assert records(offline) == online and "not on disk: logo, landmark" in offline.stderr
     assert online[0]["recall"] == 0.2
     assert not any("loader.py" in path for path, _ in requests)
     (snapshot,) = (tmp_path / "hub").glob("datasets--*/snapshots/*")

@@ -12,6 +12,7 @@ from zoo.data.pictures import Finder, forward
 from zoo.data.records import (
     DataError,
     coco_box,
+    columns,
     flag,
     has_area,
     identifier,
@@ -51,10 +52,7 @@ def read_coco(path: Path, content: Content, images: Path | None) -> Dataset:
 
     labelled = []
     for (where, image), sample in zip(listed(path, content, "images"), samples.values(), strict=True):
-        columns = zip(*objects[sample.id], strict=True)
-        fields: dict[str, Any] = dict(
-            zip(("boxes", "classes", "crowd", "areas", "shapes"), columns, strict=False)
-        )
+        fields = columns(objects[sample.id], "boxes", "classes", "crowd", "areas", "shapes")
         with record(path, where):
             if "neg_category_ids" in image:
                 fields["absent"] = numbered(image, "neg_category_ids")

@@ -118,6 +118,11 @@ def has_area(box: Box) -> bool:
     return box[2] > box[0] and box[3] > box[1]
 
 
+def columns(rows: Sequence[Sequence[Any]], *names: str) -> dict[str, Any]:
+    """From a row for each object to the parallel fields of a `Sample`."""
+    return {name: [row[position] for row in rows] for position, name in enumerate(names)}
+
+
 def labeller(description: object) -> str | None:
     """The model that a data set's description credits with its labels."""
     credit = re.match(r"Model-labelled by (.+), with zoo ", str(description))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from defusedxml.ElementTree import fromstring
@@ -12,6 +12,7 @@ from zoo.data.pictures import Finder, forward
 from zoo.data.records import (
     Box,
     DataError,
+    columns,
     flag,
     has_area,
     labeller,
@@ -70,9 +71,7 @@ def read_voc(root: Path, wanted: Wanted, only: Path | None = None) -> Dataset:
         file, image, (width, height), objects, _ = annotations[key]
         empty += [file.name for item in objects if not has_area(item.box)]
         kept = [(item.box, positions[item.name], item.difficult) for item in objects if has_area(item.box)]
-        fields: dict[str, Any] = dict(
-            zip(("boxes", "classes", "difficult"), zip(*kept, strict=True), strict=False)
-        )
+        fields = columns(kept, "boxes", "classes", "difficult")
         path = _image(finder, key, image)
         name = f"{key}{path.suffix}"
         samples.append(Sample(id=image_id, name=name, path=path, width=width, height=height, **fields))
@@ -106,7 +105,7 @@ def _image_sets(root: Path) -> dict[str, Path]:
     return {file.stem: file for file in files if file.stem.partition("_")[2] not in stems}
 
 
-def _listed(path: Path, annotations: dict[str, Any]) -> Sequence[str]:
+def _listed(path: Path, annotations: dict[str, _Annotation]) -> Sequence[str]:
     keys = []
     for line in map(forward, read_lines(path)):
         forms = line, line.rpartition(".")[0], Path(line).name, Path(line).stem, line.split()[0]

@@ -12,6 +12,7 @@ from zoo.data.dataset import Dataset, Sample
 from zoo.data.pictures import Finder, forward, measure, require_images
 from zoo.data.records import (
     DataError,
+    columns,
     has_area,
     identifier,
     labeller,
@@ -27,6 +28,9 @@ from zoo.data.walking import child, entries, files_in, ids_from_names
 from zoo.errors import ImageError, brief
 from zoo.folders import images_in
 from zoo.notes import note
+
+Pairs = list[tuple[Path, Path]]
+"""Each image with its label file, which may not exist."""
 
 _SPLITS = ("train", "val", "valid", "test")
 _SLACK = 0.5  # Boxes may overhang the image, but pixels are not fractions.
@@ -63,37 +67,43 @@ def read_yolo(path: Path, wanted: Wanted) -> Dataset:
         places = [str(place) for value in chosen for place in (value if isinstance(value, list) else [value])]
         images = dict.fromkeys(image for place in places for image in _images(path, [stated, root], place))
         pairs = [(image, _label_file(image)) for image in images]
-    require_images([image for image, _ in pairs], path)  # Boxes are fractions of their sizes.
-    if pairs and not any(label.is_file() for _, label in pairs):
-        raise DataError(f"No image of {path} has a label file, such as {pairs[0][1]}.")
-    if unlabelled := [image.name for image, label in pairs if not label.is_file()]:
-        note(f"Images with no label file count as having no objects: {some(unlabelled)}.")
     if is_yaml and (listed := _class_list(root)) and read_lines(listed) != list(names.values()):
         note(f"{listed} does not list the classes as {path.name} does. Those of {path.name} are used.")
-    _note_orphans(
-        pairs, path, whole_folders=not any(str(value).endswith(".txt") for value in sources.values())
-    )
-
-    common = os.path.commonpath([image.absolute().parent for image, _ in pairs]) if pairs else ""
-    files = [image.absolute().relative_to(common).as_posix() for image, _ in pairs]
-    ids = ids_from_names([file.rpartition(".")[0] for file in files])
-    samples, empty = [], list[str]()
-    for (image, label), name, key in zip(
-        pairs, files, ids if len(set(ids)) == len(ids) else files, strict=True
-    ):
-        width, height = measure(image)[0]
-        fields = _objects(label, class_ids, (width, height), empty) if label.is_file() else {}
-        samples.append(Sample(id=key, name=name, path=image, width=width, height=height, **fields))
-    note_empty_boxes(empty)
+    _check_pairs(path, pairs)
+    if not any(str(value).endswith(".txt") for value in sources.values()):  # A list may leave images out.
+        _note_orphans(path, pairs)
     return Dataset(
         path=path,
-        samples=samples,
+        samples=_samples(pairs, class_ids),
         classes=classes,
         class_ids=class_ids,
         split=split,
         splits=tuple(sources),
         labelled_by=labeller(settings.get("description")),
     )
+
+
+def _check_pairs(path: Path, pairs: Pairs) -> None:
+    require_images([image for image, _ in pairs], path)  # Boxes are fractions of their sizes.
+    if unlabelled := [image.name for image, label in pairs if not label.is_file()]:
+        if len(unlabelled) == len(pairs):
+            raise DataError(f"No image of {path} has a label file, such as {pairs[0][1]}.")
+        note(f"Images with no label file count as having no objects: {some(unlabelled)}.")
+
+
+def _samples(pairs: Pairs, class_ids: Mapping[Any, int]) -> list[Sample]:
+    common = os.path.commonpath([image.absolute().parent for image, _ in pairs]) if pairs else ""
+    names = [image.absolute().relative_to(common).as_posix() for image, _ in pairs]
+    ids = ids_from_names([name.rpartition(".")[0] for name in names])
+    if len(set(ids)) < len(ids):  # Such as a.jpg and a.png.
+        ids = names
+    samples, empty = [], list[str]()
+    for (image, label), name, key in zip(pairs, names, ids, strict=True):
+        width, height = measure(image)[0]
+        fields = _objects(label, class_ids, (width, height), empty) if label.is_file() else {}
+        samples.append(Sample(id=key, name=name, path=image, width=width, height=height, **fields))
+    note_empty_boxes(empty)
+    return samples
 
 
 def _settings(path: Path) -> dict[str, Any]:
@@ -149,7 +159,7 @@ def _images(settings: Path, homes: Sequence[Path], place: str) -> list[Path]:
     ]
 
 
-def _elsewhere(folder: Path, root: Path, split: str | None) -> list[tuple[Path, Path]]:
+def _elsewhere(folder: Path, root: Path, split: str | None) -> Pairs:
     folder = (split and child(folder, split)) or folder
     homes = [root / "labels" / (split or ""), root / (split or "") / "labels", root / "labels", root]
     labels = next(home for home in homes if home.is_dir())
@@ -170,10 +180,10 @@ def _text_file(image: Path) -> Path:
     return upper if (upper := image.with_suffix(".TXT")).is_file() else image.with_suffix(".txt")
 
 
-def _note_orphans(pairs: Sequence[tuple[Path, Path]], path: Path, whole_folders: bool) -> None:
+def _note_orphans(path: Path, pairs: Pairs) -> None:
     """A label file is the only trace of an image that has gone missing."""
     used = {label.with_suffix("") for _, label in pairs}
-    folders = {label.parent for image, label in pairs if whole_folders and label.parent != image.parent}
+    folders = {label.parent for image, label in pairs if label.parent != image.parent}
     files = [file for folder in sorted(folders) for file in files_in(folder, ".txt")]
     if orphans := [file for file in files if file.with_suffix("") not in used and file.name != "classes.txt"]:
         note(f"Left out the label files of {path} that have no image: {some(orphans)}.")
@@ -204,7 +214,7 @@ def _objects(
             rows.append((box, class_ids[key], shape))
         else:
             empty.append(f"{label.name}, line {line_number}")
-    return dict(zip(("boxes", "classes", "shapes"), zip(*rows, strict=True), strict=False))
+    return columns(rows, "boxes", "classes", "shapes")
 
 
 def _outline(values: list[float]) -> np.ndarray:

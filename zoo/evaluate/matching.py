@@ -160,7 +160,9 @@ def _overlaps(
             ours = list(one.masks or ()) if masks else with_sizes(one.boxes)
             theirs = encoded_masks(sample) if masks else with_sizes(sample.boxes)
             pairs = []
-            for crowd in [sample.crowd, np.zeros_like(sample.crowd)][: 1 + sample.crowd.any()]:
+            # Without a crowd, one measurement serves as both kinds.
+            crowds = [sample.crowd, np.zeros_like(sample.crowd)] if sample.crowd.any() else [sample.crowd]
+            for crowd in crowds:
                 ious = coco_masks.iou(ours, theirs, crowd.astype(np.uint8))
                 rows, columns = np.nonzero(ious >= IOUS[0])
                 pairs.append(

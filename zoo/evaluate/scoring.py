@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -71,6 +71,15 @@ def rates(right: float, reported: float, objects: float) -> dict[str, float]:
     }
 
 
+class _Outcome(NamedTuple):
+    matches: np.ndarray
+    """(IoUs, predictions), as are `hits` and `judged`: the object that each takes, or -1."""
+    hits: np.ndarray
+    judged: np.ndarray
+    wanted: np.ndarray
+    """For each object, whether it had to be found."""
+
+
 class Scores:
     """Predictions matched to a data set's objects. Its arrays have a row for each prediction, best first."""
 
@@ -81,12 +90,10 @@ class Scores:
         self._once = np.ones(len(dataset), np.intp)
         self._unverified = self._not_looked_for() if metric == "lvis" else ~self._everything
         self._outcome = self._judge(self._everything, _ANY_SIZE)
-        matches, hits, judged, _ = self._outcome
-        self.matched: np.ndarray = hits[0]
+        self.matched: np.ndarray = self._outcome.hits[0]
         """Whether it found an object, at IoU 0.5."""
-        self.judged: np.ndarray = judged[0]
+        self.judged: np.ndarray = self._outcome.judged[0]
         """False if it is neither right nor wrong, as on a crowd."""
-        self._objects_found = matches[0]
 
     def summary(self, threshold: float = 0, weights: np.ndarray | None = None) -> dict[str, float]:
         """The figures of `zoo eval --json`. Each image counts `weights` times, for resampling."""
@@ -142,7 +149,7 @@ class Scores:
     def missed(self, threshold: float) -> list[np.ndarray]:
         """For each sample, which of its boxes no reported prediction found."""
         missed = ~self._pool.objects.ignored
-        missed[self._objects_found[self.matched & passing(self.scores, threshold)]] = False
+        missed[self._outcome.matches[0, self.matched & passing(self.scores, threshold)]] = False
         return np.split(missed, np.cumsum([len(sample.boxes) for sample in self.dataset.samples])[:-1])
 
     @cached_property
@@ -154,15 +161,15 @@ class Scores:
         survivors = self._pool.survivors()
         return self._rank(survivors, self._judge(survivors, _ANY_SIZE))
 
-    def _judge(self, entered: np.ndarray, span: tuple[float, float]) -> tuple[np.ndarray, ...]:
+    def _judge(self, entered: np.ndarray, span: tuple[float, float]) -> _Outcome:
         pool, (low, high) = self._pool, span
         ignored = pool.objects.ignored | (pool.objects.areas < low) | (pool.objects.areas > high)
         matches = pool.match(entered, ignored)
         hits = np.append(~ignored, False)[matches]
         excused = self._unverified | (pool.areas < low) | (pool.areas > high)
-        return matches, hits, hits | ((matches < 0) & ~excused), ~ignored
+        return _Outcome(matches, hits, hits | ((matches < 0) & ~excused), ~ignored)
 
-    def _rank(self, entered: np.ndarray, outcome: tuple[np.ndarray, ...]) -> Ranking:
+    def _rank(self, entered: np.ndarray, outcome: _Outcome) -> Ranking:
         if np.isnan(self.scores).any():
             raise UsageError("These predictions have no confidence scores, so they have no AP.")
         pool, (_, hits, judged, wanted) = self._pool, outcome

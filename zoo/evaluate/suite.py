@@ -55,6 +55,8 @@ def read_suite(
             raise UsageError(f"--coco adds a subset to OVDEval, and {source} does not hold that benchmark.")
         return _single(source, split, images)
     parts = ovdeval.read_subsets(path, split, images)
+    if split is None and (absent := [name for name in ovdeval.SUBSETS[1:] if name not in parts]):
+        note(f"The means leave out subsets that are not on disk: {', '.join(absent)}.")
     if coco:
         parts = {"coco": read_dataset(coco, prefer=("val",), open_images=False)} | parts
     return Suite(source, parts, len(parts) > 1 or split is None)
