@@ -85,8 +85,8 @@ def moving_box(number):
 def write_video(path, count, size=(200, 100), rate=10, rotation=None, hflip=False, **options):
     """A red square that moves a pixel to the right in each frame."""
     with av.open(str(path), "w", options=options) as container:
-        stream = container.add_stream("libx264", rate, {"crf": "12", "preset": "ultrafast", "bf": "2"})
-        stream.width, stream.height = size
+        codec = {"crf": "12", "preset": "ultrafast", "bf": "2"}
+        stream = container.add_stream("libx264", rate, codec, width=size[0], height=size[1])
         if rotation is not None:
             stream.set_display_rotation(rotation, hflip=hflip)
         for number in range(count):
@@ -109,4 +109,4 @@ def install(site):
     (package / "__init__.py").write_text(
         source.replace("OPEN_VOCABULARY}", "OPEN_VOCABULARY, Ability.MASKS}")
     )
-    return os.pathsep.join([str(site), str(Path(__file__).parent)])
+    return os.pathsep.join(filter(None, [str(site), str(Path(__file__).parent), os.getenv("PYTHONPATH")]))

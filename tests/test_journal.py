@@ -39,7 +39,10 @@ def test_a_damaged_line_is_not_believed(path):
 
 def test_runs_do_not_mix(path):
     other = RUN | {"queries": ["dog"]}
-    with pytest.raises(MixedRunError, match=r"differs in: queries\.$"), Journal.open(path, other):
+    with (
+        pytest.raises(MixedRunError, match=r'differs in queries \(was \["cat"\]\)\.$'),
+        Journal.open(path, other),
+    ):
         pass
     with Journal.open(path, RUN) as journal:
         assert len(journal) == 3
@@ -47,6 +50,14 @@ def test_runs_do_not_mix(path):
             pass
     with Journal.open(path, other, restart=True) as journal:
         assert len(journal) == 0
+
+
+def test_a_later_format_is_refused_and_left_alone(path, monkeypatch):
+    before = path.read_bytes()
+    monkeypatch.setattr("zoo.journal._FORMAT", 0)
+    with pytest.raises(ZooError, match=r"format 1.*Upgrade"), Journal.open(path, RUN):
+        pass
+    assert path.read_bytes() == before
 
 
 def test_a_replaced_file_gets_another_key(tmp_path):

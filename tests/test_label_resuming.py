@@ -13,9 +13,10 @@ import pytest
 
 from blobs import scene, write_video
 from label_support import blobs_path, command, fill_folder, snapshot  # noqa: F401
-from support import assert_one_line_error, cli, environment, serving
+from support import ROOT, assert_one_line_error, cli, environment, serving
 from zoo.data import read_dataset
 from zoo.labelling.cluster import Cluster
+from zoo.labelling.workspace import Workspace
 
 LABEL = "label", "photos", "red", "--out", "set"
 
@@ -89,24 +90,35 @@ def boxes_by_name():
 def test_killed_at_any_write_it_ends_as_an_unbroken_run(command, blobs_path, tmp_path, kind, seed):
     fill_folder(tmp_path / "photos", 20)
     write_video("clip.mp4", 20)
-    arguments = [
-        "label",
-        "photos",
-        "clip.mp4",
-        "red",
-        "--format",
-        kind,
-        "--val",
-        "0.3",
-        "--every",
-        "2",
-        "--out",
-    ]
+    arguments = f"label photos clip.mp4 red --format {kind} --val 0.3 --every 2 --out".split()
     assert command(*arguments, "unbroken").returncode == 0
     killer = [sys.executable, "-c", KILLER, *arguments, "set", "-m", "blobs", str(seed)]
     result = subprocess.run(killer, capture_output=True, text=True, env=environment(PYTHONPATH=blobs_path[1]))
     assert result.returncode == 0 and int(result.stdout.splitlines()[-1]) >= 4, result.stderr
     assert snapshot(tmp_path / "set") == snapshot(tmp_path / "unbroken") and "changes" not in result.stderr
+
+
+@pytest.mark.parametrize(("options", "advice"), [([], "command goes on"), (["--fresh"], "without --fresh")])
+def test_ctrl_c_says_how_to_go_on(command, photos, monkeypatch, options, advice):
+    def add_and_stop(*arguments, add=Workspace.add):
+        add(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Workspace, "add", add_and_stop)
+        assert_one_line_error(command(*LABEL, *options), 130, "Progress is saved", advice)
+    assert "1 images are done" in command(*LABEL).stderr and len(read_dataset("set")) == 6
+
+
+@pytest.mark.parametrize(("name", "options"), [("label", []), ("pseudo", ["--attribute", "none"])])
+def test_a_run_of_the_first_format_goes_on(command, calls, name, options):
+    shutil.copytree(ROOT / f"tests/stored/{name}-format-1", "set")
+    shutil.copytree("set/images", "photos")
+    scene(red=[(5, 6, 70, 80)]).save("photos/new.png")
+    result = command(name, "photos", "patch", *options, "--out", "set")
+    assert result.stderr == "Going on from an earlier run: 2 images are done.\n" and calls() == 1
+    command(name, "photos", "patch", *options, "--out", "unbroken")
+    assert snapshot(Path("set")) == snapshot(Path("unbroken"))
 
 
 def test_only_new_and_changed_files_are_labelled(command, photos, calls):
@@ -153,6 +165,17 @@ def test_a_moved_source_is_known_and_another_is_added(command, photos, calls):
     assert boxes_by_name() == first | {"1-2.png": [[9, 9, 99, 99]]}
 
 
+def test_a_link_follows_its_source_and_keeps_its_corrections(command, photos):
+    command(*LABEL, "--link")
+    listing = Path("set/instances.json")
+    listing.write_text(listing.read_text().replace('"bbox": [1.0,', '"bbox": [7.0,'))
+    corrected = boxes_by_name()
+    (photos / "1.png").rename(photos / "renamed.png")
+    command(*LABEL, "--link")
+    assert boxes_by_name() == corrected and corrected["1.png"][0][0] == 7
+    assert Path("set/images/1.png").readlink() == photos / "renamed.png"
+
+
 def test_an_output_within_the_source_is_not_labelled_again(command, photos):
     for _ in range(2):
         assert "6 images" in command("label", "photos", "red", "--out", "photos/set").stdout
@@ -162,18 +185,19 @@ def test_an_output_within_the_source_is_not_labelled_again(command, photos):
 @pytest.mark.parametrize(
     ("more", "cause"),
     [
-        (["blue"], "queries"),
-        (["-m", "other-blobs"], "model"),
-        (["--threshold", 0.7], "--threshold"),
-        (["--format", "yolo"], "--format"),
-        (["--masks"], "--masks"),
-        (["--not", "car"], "--not"),
+        (["blue"], 'queries (was ["red"])'),
+        (["--class", "warm=red"], "--class (was not given)"),
+        (["-m", "other-blobs"], 'model (was "blobs with the weights '),
+        (["--threshold", 0.7], "--threshold (was 0.5)"),
+        (["--format", "yolo"], '--format (was "coco")'),
+        (["--masks"], "--masks (was false)"),
+        (["--not", "car"], "--not (was not given)"),
     ],
 )
 def test_another_run_is_refused_until_fresh(command, photos, more, cause):
     command(*LABEL)
     first = snapshot(Path("set"))
-    assert_one_line_error(command(*LABEL, *more), 1, f"differs in: {cause}.", "--fresh")
+    assert_one_line_error(command(*LABEL, *more), 1, f"differs in {cause}", "--fresh")
     assert snapshot(Path("set")) == first
     assert command(*LABEL, *more, "--fresh").returncode == command(*LABEL[:-1], "new", *more).returncode == 0
     assert snapshot(Path("set")) == snapshot(Path("new"))
@@ -284,10 +308,8 @@ def test_ray_gives_the_same_files_despite_a_kill(command, blobs_path, tmp_path, 
             assert "Going on from an earlier run" in notes
     assert snapshot(tmp_path / "set") == snapshot(tmp_path / "unbroken"), notes
     assert "broken.jpg" in notes and len(notes.splitlines()) < 6, notes
-    assert {one.laddr.ip.removeprefix("::ffff:") for one in sockets if one.status == "LISTEN"} <= {
-        "127.0.0.1",
-        "::1",
-    }
+    listening = {one.laddr.ip.removeprefix("::ffff:") for one in sockets if one.status == "LISTEN"}
+    assert listening <= {"127.0.0.1", "::1"}
     assert not requests and not any(word.endswith("dashboard.py") for word in scripts)
 
 

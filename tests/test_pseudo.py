@@ -7,7 +7,7 @@ import pytest
 import blobs
 import toys
 import zoo
-from label_support import blobs_path, command, snapshot  # noqa: F401
+from label_support import blobs_path, command, fill_folder, snapshot  # noqa: F401
 from scenes import Classes, Skimmer, stage
 from support import cli, overlap
 from zoo import samples
@@ -58,7 +58,7 @@ def test_another_draw_needs_no_detector(pseudo, tmp_path, monkeypatch):
     assert "patch" in expressions(tmp_path / "set")["a.png"]
     pseudo("patch")
     assert snapshot(tmp_path / "set") == first and not list(calls.iterdir())
-    assert "differs in: nouns" in pseudo("cup").stderr
+    assert 'differs in nouns (was ["patch"])' in pseudo("cup").stderr
 
 
 def test_new_photos_join_corrections(pseudo, tmp_path):
@@ -71,6 +71,27 @@ def test_new_photos_join_corrections(pseudo, tmp_path):
     assert result.returncode == 1 and "e.png" in result.stderr
     found = expressions(tmp_path / "set")
     assert found["a.png"]["my own words"] == LEFT and found["d.png"] == {"patch": LEFT}
+
+
+def test_a_deleted_photo_leaves_a_corrected_file(pseudo, tmp_path):
+    pseudo("patch")
+    refs = tmp_path / "set/refs.json"
+    refs.write_text(refs.read_text().replace('"left patch"', '"my own words"'))
+    (tmp_path / "set/images/a.png").unlink()
+    pseudo("patch")
+    assert [image["file_name"] for image in json.loads(refs.read_text())["images"]] == ["b.png", "c.png"]
+    assert expressions(tmp_path / "set")["b.png"]["my own words"] == LEFT
+
+
+@pytest.mark.full
+def test_ray_gives_the_same_files(command, blobs_path, tmp_path):  # noqa: F811
+    fill_folder(tmp_path / "photos", 12)
+    (tmp_path / "photos/broken.jpg").touch()
+    arguments = "pseudo", "photos", "patch", "--val", 0.25, "-m", "blobs"
+    command(*arguments, "--out", "here")
+    result = cli(*arguments, "--out", "set", "--ray", PYTHONPATH=blobs_path[1], HOME=tmp_path)
+    assert result.returncode == 1 and "Ray worker" in result.stderr, result.stderr
+    assert snapshot(tmp_path / "set") == snapshot(tmp_path / "here") and expressions(tmp_path / "set")
 
 
 def test_a_share_is_set_aside(pseudo, tmp_path):

@@ -3,7 +3,9 @@
 import hashlib
 import json
 import os
+import re
 import sys
+import textwrap
 import time
 import zlib
 from collections.abc import Iterator, Mapping
@@ -29,6 +31,10 @@ _SOURCES = (".py", ".toml", ".txt", ".json", ".tsv", ".csv", ".npz")
 class MixedRunError(ZooError):
     """A journal that another run wrote."""
 
+    def __init__(self, path: Path, differences: str) -> None:
+        super().__init__(f"{path} holds results of another run, which differs in {differences}.")
+        self.differences = differences
+
 
 class Journal:
     """An append-only file of JSON values by key. Only keys and their places are held in memory.
@@ -36,7 +42,7 @@ class Journal:
     Each line carries a checksum, so what a kill or a power cut left half written is known and done again.
     """
 
-    def __init__(self, file: BinaryIO, header: Mapping[str, str]) -> None:
+    def __init__(self, file: BinaryIO, header: Mapping[str, Any]) -> None:
         self._file, self._header = file, header
         self._places: dict[bytes, int] = {}
         self._synced = time.monotonic()
@@ -51,7 +57,7 @@ class Journal:
         The journal of another run is refused, or with `restart`, emptied.
         One that another process is writing is refused, or with `wait`, waited for.
         """
-        header = {name: _digest(value) for name, value in {"format": _FORMAT, **run}.items()}
+        header = json.loads(json.dumps({"format": _FORMAT, **run}, default=_plain))
         with ExitStack() as stack:
             try:
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -61,12 +67,11 @@ class Journal:
                 raise ZooError(f"Cannot save progress to {path}: {brief(error)}.") from error
             if (earlier := journal._load()) != header:
                 if journal and earlier and not restart:
-                    changed = [
-                        name for name in {**header, **earlier} if header.get(name) != earlier.get(name)
-                    ]
-                    raise MixedRunError(
-                        f"{path} holds results of another run, which differs in: {', '.join(changed)}."
-                    )
+                    if (found := earlier.get("format")) != _FORMAT:
+                        raise ZooError(
+                            f"{path} has format {found!r}, and this reads {_FORMAT}. Upgrade ovd-zoo."
+                        )
+                    raise MixedRunError(path, differences(earlier, header))
                 journal.clear()
             yield journal
             os.fsync(journal._file.fileno())
@@ -114,7 +119,7 @@ class Journal:
             raise ZooError(f"Cannot save progress to {self._file.name}: {brief(error)}.") from error
         return place
 
-    def _load(self) -> dict[str, str] | None:
+    def _load(self) -> dict[str, Any] | None:
         """Note where each whole line is, cut off a torn last one, and give the header."""
         header, place = None, 0
         self._file.seek(0)
@@ -131,6 +136,19 @@ class Journal:
             place += len(line)
         self._file.truncate(place)
         return header
+
+
+def differences(earlier: Mapping[str, Any], now: Mapping[str, Any]) -> str:
+    """The names whose values differ, each with its earlier value. Empty if there are none."""
+
+    def described(name: str) -> str:
+        if (value := earlier.get(name)) is None:
+            return f"{name} (was not given)"
+        if isinstance(value, str) and re.fullmatch("[0-9a-f]{64}", value):  # A hash tells nobody anything.
+            return name
+        return f"{name} (was {textwrap.shorten(json.dumps(value, ensure_ascii=False), 200)})"
+
+    return ", ".join(described(name) for name in {**now, **earlier} if earlier.get(name) != now.get(name))
 
 
 def _locked(path: Path, wait: bool) -> Any:

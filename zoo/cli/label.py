@@ -87,7 +87,9 @@ def label(
         if threshold is None:
             settings["threshold"] = default_threshold(detector.entry, raw)
         boxes = Boxes(class_of or class_of_each(detector.classes, {}), settings)
-        layout = LAYOUTS[kind](boxes.classes, detector.name, bool(val), masks)
+        layout = LAYOUTS[kind](
+            classes=boxes.classes, model=detector.name, has_splits=bool(val), has_masks=masks
+        )
         if detector.entry.assumes_presence:
             note(f"{detector.name} points at something even when the thing is absent.")
         identity = boxes.identity() | {"--format": kind.value}
@@ -117,4 +119,6 @@ def _summary(contents: "Contents", classes: Sequence[str], out: Path, model: str
         printable(f"{out}: {count} ({', '.join(parts)}), model-labelled by {model}"),
         table([["class", "objects", "images"], *rows[:_MOST_ROWS]], right=(1, 2), indent="  "),
     ]
-    return "\n".join(lines + [f"  and {len(rows) - _MOST_ROWS:,} more classes"] * (len(rows) > _MOST_ROWS))
+    if len(rows) > _MOST_ROWS:
+        lines.append(f"  and {len(rows) - _MOST_ROWS:,} more classes")
+    return "\n".join(lines)

@@ -120,7 +120,7 @@ class Labelling:
 
         annotator(detector, [], self._report)  # A request that the model refuses must not cost earlier work.
         run = {**model_identity(detector), **identity, **self._intake.identity()}
-        with Workspace.open(self._out, run, self._names, fresh=fresh) as workspace:
+        with Workspace.open(self._out, run, self._names, fresh=fresh) as workspace, _resumable(fresh):
             fill(
                 workspace,
                 self._inputs,
@@ -150,3 +150,14 @@ class Labelling:
     def _report(self, error: ImageError) -> None:
         self._skipped.append(printable(error).encode(errors="backslashreplace").decode() + "\n")
         print_error(error)
+
+
+@contextmanager
+def _resumable(fresh: bool) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        note(
+            f"Stopped. Progress is saved, and the same command{' without --fresh' if fresh else ''} goes on."
+        )
+        raise

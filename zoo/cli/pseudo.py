@@ -80,10 +80,11 @@ def pseudo(
     loading = job.model(model, weights, device, precision, runtime, has_text=True, ray=ray, workers=workers)
     with loading as (detector, runner):
         looking = Looking.of(detector, nouns, attribute.value, threshold)
-        with job.run(detector, runner, looking, looking.identity(), lambda _: IMAGES, fresh) as done:
-            write_refs(*done, generator, detector.name)
-            write_sheet(*done, partial(marks, generator), detector.name)
-            print(printable(f"{out}: {_summary(done[1], generator)}, model-labelled by {detector.name}"))
+        running = job.run(detector, runner, looking, looking.identity(), lambda _: IMAGES, fresh)
+        with running as (workspace, contents):
+            write_refs(workspace, contents, generator, detector.name)
+            write_sheet(workspace, contents, partial(marks, generator), detector.name)
+            print(printable(f"{out}: {_summary(contents, generator)}, model-labelled by {detector.name}"))
             print(printable(f"Check the queries in {out / SHEET}"))
 
 

@@ -1,1 +1,1 @@
-"""From folders and videos to a data set. Only `boxes` knows what is being labelled."""
+"""From folders and videos to a data set. Only `boxes` and `layouts` know what is being labelled."""

@@ -44,10 +44,10 @@ class Boxes:
         return list(dict.fromkeys(self.class_of.values()))
 
     def identity(self) -> dict[str, Any]:
-        options = {
-            "--not" if name == "rivals" else f"--{name}": value for name, value in self.settings.items()
-        }
-        return {"queries": list(self.class_of.items())} | {k: v for k, v in options.items() if v is not None}
+        merged = {query: name for query, name in self.class_of.items() if name != query.strip()}
+        options = {"--class": merged or None}
+        options |= {"--not" if key == "rivals" else f"--{key}": value for key, value in self.settings.items()}
+        return {"queries": list(self.class_of)} | {k: v for k, v in options.items() if v is not None}
 
     def __call__(
         self, detector: "Detector", images: Iterable[Source], on_error: Callable[[ImageError], None]

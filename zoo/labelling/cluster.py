@@ -1,6 +1,7 @@
 """Spreading the work over several GPUs or machines, with Ray Data. Only this process writes the journal."""
 
 import logging
+import math
 import os
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -8,13 +9,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import islice
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
 from zoo.errors import UsageError, ZooError, brief
 from zoo.labelling.planning import Task
-from zoo.labelling.running import model_identity
+from zoo.labelling.running import Runner, model_identity
 from zoo.labelling.working import Outcome, Work
 from zoo.notes import note
 
@@ -29,15 +30,11 @@ _CORES_EACH = 4
 _ATTEMPTS = 5
 
 
-def require_ray() -> None:
-    if not find_spec("ray"):
-        raise ZooError("--ray needs Ray, which is not installed. Install the extra: ovd-zoo[ray].")
-
-
 @contextmanager
 def connected(address: str, workers: int | None, device: str) -> Iterator["Cluster"]:
     """A cluster of this machine alone, which ends with the block, or the running one at `address`."""
-    require_ray()
+    if not find_spec("ray"):
+        raise ZooError("--ray needs Ray, which is not installed. Install the extra: ovd-zoo[ray].")
     if device not in ("auto", "cpu", "cuda"):
         raise UsageError(f"With --ray, the device is auto, cpu or cuda, not {device}.")
     settings = {"RAY_USAGE_STATS_ENABLED": "0"}
@@ -84,9 +81,7 @@ class Cluster:
         workers = workers or gpus or max(cores // _CORES_EACH, min(cores, 2))
         return cls(workers, _share(cores, workers, _CORES_EACH), _share(gpus, workers, 1) if gpus else 0)
 
-    def runner(
-        self, load: Callable[[], "Detector"], identity: Mapping[str, Any]
-    ) -> Callable[[Work, Iterable[Task]], Iterator[Outcome]]:
+    def runner(self, load: Callable[[], "Detector"], identity: Mapping[str, Any]) -> Runner:
         """Each worker calls `load`, and must get the model that has this identity."""
         return lambda work, tasks: self._run(work, tasks, load, identity)
 
@@ -156,7 +151,7 @@ class _Worker:
             raise ZooError(
                 f"A Ray worker cannot see {staging.parents[1]}. Use storage that the machines share."
             )
-        tally = staging / f"{PurePosixPath(tasks[0].item.image).name}.attempts"
+        tally = staging / f"{tasks[0].item.file_name}.attempts"
         with tally.open("ab") as file:
             if file.tell() >= _ATTEMPTS:
                 raise ZooError(
@@ -178,7 +173,9 @@ class _Worker:
 
 def _share(total: int, workers: int, most: int) -> float:
     """Ray takes whole units, or a fraction of one."""
-    return min(total // workers, most) or (100 // -(-workers // total)) / 100
+    if workers <= total:
+        return min(total // workers, most)
+    return (100 // math.ceil(workers / total)) / 100
 
 
 def _silence(context: Any) -> None:

@@ -1,21 +1,20 @@
 """Where each format keeps its files, and writing them into a workspace."""
 
-import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any, ClassVar
 
-from zoo.data.records import DataError, read_json
 from zoo.data.writing.coco import Images, coco_text, extend_coco
 from zoo.data.writing.voc import MOST_MASKS, voc_labelmap, voc_masks, voc_xml
 from zoo.data.writing.yolo import yolo_lines, yolo_settings
-from zoo.errors import UsageError, brief
+from zoo.errors import UsageError
+from zoo.labelling.listings import update_listing
 from zoo.labelling.workspace import Contents, Item, Workspace
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Layout:
     names: ClassVar[tuple[str, ...]]
     """Of what it puts in the output folder."""
@@ -53,30 +52,12 @@ class Coco(Layout):
             name = f"instances_{split}.json" if split else "instances.json"
             if not workspace.write(name, coco_text(_images(contents, split), self.classes, info)):
                 new = [one for one in contents if one.is_new and one.split == split]
-                paths = map(PurePosixPath, contents.gone)
-                gone = {path.name for path in paths if str(path.parent) == self.image_folder(split)}
-                self._update(workspace, name, new, gone)
+                # An image that was moved to the other split by hand is gone from this one only.
+                gone = [one for one in contents.gone if one.rpartition("/")[0] == self.image_folder(split)]
+                update_listing(workspace, name, new, gone, self._extend)
 
-    def _update(self, workspace: Workspace, name: str, new: list[Item], gone: set[str]) -> None:
-        """One file holds everybody's corrections. New images join them there, and deleted ones leave."""
-        if not new and not gone:
-            return
-        content = read_json(path := workspace.folder / name)
-        try:
-            ids = {PurePosixPath(image["file_name"]).name: image["id"] for image in content["images"]}
-            new, lost = (
-                [one for one in new if PurePosixPath(one.image).name not in ids],
-                {ids[one] for one in gone & ids.keys()},
-            )
-            if not new and not lost:
-                return
-            if new:
-                extend_coco(content, _images(new, new[0].split), self.classes)
-            for kind, key in (("images", "id"), ("annotations", "image_id")):
-                content[kind] = [record for record in content[kind] if record[key] not in lost]
-        except (KeyError, TypeError, ValueError) as error:
-            raise DataError(f"Cannot update {path}: it is not COCO any more ({brief(error)}).") from error
-        workspace.write(name, [json.dumps(content)], despite_edits=True)
+    def _extend(self, content: dict[str, Any], new: list[Item]) -> None:
+        extend_coco(content, _images(new, new[0].split), self.classes)
 
 
 class Yolo(Layout):
@@ -97,6 +78,7 @@ class Yolo(Layout):
         workspace.write("data.yaml", [yolo_settings(self.classes, folders, self.description)])
 
 
+@dataclass(frozen=True, kw_only=True)
 class Voc(Layout):
     names = (
         "JPEGImages",
@@ -107,8 +89,7 @@ class Voc(Layout):
         "labelmap.txt",
     )
 
-    def __init__(self, *fields: Any) -> None:
-        super().__init__(*fields)
+    def __post_init__(self) -> None:
         if self.has_masks and len(self.classes) > MOST_MASKS:
             raise UsageError(f"VOC's masks hold {MOST_MASKS} classes at most. Use --format coco.")
 
@@ -123,7 +104,7 @@ class Voc(Layout):
         for name in (name for image in contents.gone for name in files(image)):
             workspace.remove(name)
         for item in contents:
-            xml = voc_xml(item.record, PurePosixPath(item.image).name, self.description)
+            xml = voc_xml(item.record, item.file_name, self.description)
             masks = voc_masks(item.record, self.numbers) if self.has_masks else ()
             for name, content in zip(files(item.image), [xml, *masks], strict=True):
                 workspace.write(name, content)
@@ -138,10 +119,4 @@ LAYOUTS: dict[str, type[Layout]] = {"coco": Coco, "yolo": Yolo, "voc": Voc}
 
 
 def _images(items: Contents | list[Item], split: str) -> Images:
-    def each() -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-        for item in items:
-            if item.split == split:
-                moment = {} if item.frame is None else {"frame": item.frame, "time": item.time}
-                yield {"file_name": PurePosixPath(item.image).name, **moment}, item.record
-
-    return each
+    return lambda: ((item.listing, item.record) for item in items if item.split == split)

@@ -153,7 +153,8 @@ class Backlog:
                 split = "" if not self._val else "val" if _lot(item) < limit else "train"
                 stem = next(stem for stem in _stems(item.relative) if stem.casefold() not in taken)
                 taken.add(stem.casefold())
-                self.changed += [item.name] * earlier.has_seen(origin)
+                if earlier.has_seen(origin):
+                    self.changed.append(item.name)
             yield _Placed(item.name, origin, stem, stamp, split), item.is_video
         self.earlier = earlier.unclaimed()
 

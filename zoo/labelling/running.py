@@ -1,7 +1,7 @@
 """Labelling whatever is not yet labelled."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -43,7 +43,8 @@ class Intake:
 
 def model_identity(detector: "Detector") -> dict[str, Any]:
     """Not the device or the libraries' versions: a data set may grow for months, and on several machines."""
-    return {"model": [detector.entry.family.name, file_digest(detector.checkpoint.weights)]}
+    weights = file_digest(detector.checkpoint.weights)[:16]
+    return {"model": f"{detector.entry.family.name} with the weights {weights}"}
 
 
 def on_this_machine(detector: "Detector") -> Runner:
@@ -76,7 +77,7 @@ def fill(
     intake: Intake,
     image_folder: Callable[[str], str],
     on_error: Callable[[ImageError], None],
-    progress: Progress = lambda total, done: nullcontext(lambda: None),
+    progress: Progress,
 ) -> None:
     """`image_folder` says where in the workspace the images of a split go."""
     backlog = Backlog(workspace, inputs, image_folder, intake.every, intake.val, on_error)

@@ -84,7 +84,7 @@ def _card(item: Item, marks: list[Mark], classes: Sequence[str]) -> dict[str, An
         for mark in marks
     ]
     return {
-        "name": item.image.rpartition("/")[2],
+        "name": item.file_name,
         "link": quote(item.image),
         "width": width,
         "height": height,

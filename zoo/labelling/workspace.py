@@ -44,12 +44,15 @@ class Item(NamedTuple):
     """It was labelled since the annotations were last written."""
 
     @property
-    def key(self) -> str:
-        return key_of(self.stem, self.frame)
+    def file_name(self) -> str:
+        return self.image.rpartition("/")[2]
 
-
-def key_of(stem: str, frame: int | None) -> str:
-    return f"{stem}/{frame}"
+    @property
+    def listing(self) -> dict[str, Any]:
+        """What a JSON file's `images` says of it, but for the id."""
+        size = {side: self.record[side] for side in ("width", "height")}
+        moment = {} if self.frame is None else {"frame": self.frame, "time": self.time}
+        return {"file_name": self.file_name, **size, **moment}
 
 
 class Workspace:
@@ -78,9 +81,8 @@ class Workspace:
             try:
                 results = stack.enter_context(Journal.open(folder / STATE / "results", run, restart=fresh))
             except MixedRunError as error:
-                differences = str(error).rpartition("differs in: ")[2]
-                raise MixedRunError(
-                    f"{folder} was labelled by another run, which differs in: {differences} "
+                raise ZooError(
+                    f"{folder} was labelled by another run, which differs in {error.differences}. "
                     "Name another --out, or start over with --fresh."
                 ) from error
             workspace = cls(folder, results, files)
@@ -92,13 +94,17 @@ class Workspace:
             yield workspace
 
     def has(self, stem: str, frame: int | None, stamp: str) -> bool:
-        return (saved := self._results.get(key_of(stem, frame))) is not None and saved["stamp"] == stamp
+        saved = self._results.get(_key(stem, frame))
+        if saved is None or saved["stamp"] != stamp:
+            return False
+        path = self.folder / saved["image"]
+        return path.exists() or not path.is_symlink()  # A link whose source has moved must be made again.
 
     def add(self, item: Item, staged: Path) -> None:
         """Move an image into the set. A kill at any point leaves it either done or to do."""
         self._files.add(item.image, {"path": item.image, "origin": item.origin, "stamp": item.stamp})
         self._move(staged, item.image)
-        self._results.add(item.key, item._asdict())
+        self._results.add(_key(item.stem, item.frame), item._asdict())
 
     def note_length(self, stem: str, stamp: str, frames: int) -> None:
         self._results.add(f"{stem}/length", {"stamp": stamp, "frames": frames})
@@ -143,7 +149,6 @@ class Workspace:
         else:
             with staged.open("w", encoding="utf-8", newline="") as file:
                 file.writelines(content)
-            flush(staged)
             wanted = _digest(staged) or ""
         if present not in (None, wanted, *known) and not despite_edits:
             self.edited.append(name)
@@ -152,6 +157,7 @@ class Workspace:
             # Both are noted first, since a kill may come before or after the move.
             self._files.add(name, {"path": name, "digests": [wanted, *filter(None, [present])]})
         if wanted != present:
+            flush(staged)  # A file that a power cut left empty would pass for an edit.
             self._move(staged, name)
         return True
 
@@ -190,6 +196,10 @@ def check_folder(folder: Path, names: Collection[str]) -> None:
         raise UsageError(f"Cannot write a data set into {folder}: it is a file, not a folder.")
     if not (folder / STATE).is_dir():
         _require_unused(folder, names)
+
+
+def _key(stem: str, frame: int | None) -> str:
+    return f"{stem}/{frame}"
 
 
 def _require_unused(folder: Path, names: Collection[str]) -> None:

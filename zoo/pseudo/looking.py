@@ -27,12 +27,12 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Looking:
     nouns: Sequence[str]
-    attributes: Sequence[str]
+    kind: str
+    """Of the attributes: "colour", "material" or "none"."""
     threshold: float
 
     @classmethod
     def of(cls, detector: "Detector", typed: Sequence[str], kind: str, threshold: float | None) -> "Looking":
-        """`kind` is "colour", "material" or "none"."""
         entry = detector.entry
         if not entry.family.gives_confidence:
             raise UsageError(f"{entry.name} gives no confidence, so it cannot tell what is in a picture.")
@@ -50,11 +50,11 @@ class Looking:
             note(problem)
         if detector.classes and kind != "none":
             note(f"{entry.name} has fixed classes, so the queries have no {kind}.")
-        attributes = [] if detector.classes or kind == "none" else sorted(set(meanings(kind).values()))
-        return cls(nouns, attributes, entry.threshold if threshold is None else threshold)
+            kind = "none"
+        return cls(nouns, kind, entry.threshold if threshold is None else threshold)
 
     def identity(self) -> dict[str, Any]:
-        return {"nouns": sorted(self.nouns), "--attribute": self.attributes, "--threshold": self.threshold}
+        return {"nouns": sorted(self.nouns), "--attribute": self.kind, "--threshold": self.threshold}
 
     def __call__(
         self, detector: "Detector", images: Iterable[Source], on_error: Callable[[ImageError], None]
@@ -78,7 +78,8 @@ class Looking:
         seen = prominent(seen, (found.width, found.height), role_of)
         # A colour said of a person would be taken for that of their skin. Their clothes describe them.
         nouns = sorted({one.noun for one in seen if role_of(one.noun) is not Role.PERSON})
-        if asked := {_phrase(value, noun): (value, noun) for noun in nouns for value in self.attributes}:
+        values = [] if self.kind == "none" else sorted(set(meanings(self.kind).values()))
+        if asked := {_phrase(value, noun): (value, noun) for noun in nouns for value in values}:
             judged = detector.predict(image, asked, threshold=self.threshold)  # The features are reused.
             seen = [_described(one, judged, asked) for one in seen]
         return {"width": found.width, "height": found.height, "sightings": [one._asdict() for one in seen]}

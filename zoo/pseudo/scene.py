@@ -88,13 +88,14 @@ def boxes_of(things: Sequence[Sighting | Object]) -> np.ndarray:
 
 
 def _sound(sightings: Sequence[Sighting]) -> list[Sighting]:
+    """Those with an area, once a left or top edge at 0 has moved to 1, as in the authors' code."""
     moved = (one._replace(box=[one.box[0] or 1, one.box[1] or 1, *one.box[2:]]) for one in sightings)
     return [one for one in moved if one.box[0] < one.box[2] and one.box[1] < one.box[3]]
 
 
 def _apart(sightings: Sequence[Sighting], role_of: RoleOf) -> list[Sighting]:
     """Unlike in non-maximum suppression, a box that is dropped still drops others."""
-    groups = np.array([min(role_of(one.noun), Role.HEAD) for one in sightings])
+    groups = np.array([min(role_of(one.noun), Role.HEAD) for one in sightings])  # All clothes are one group.
     ranks = np.argsort(np.argsort([-one.score for one in sightings], kind="stable"))
     boxes = boxes_of(sightings)
     beaten = (iou(boxes, boxes) > _MOST_OVERLAP) & (groups[:, None] == groups) & (ranks[:, None] > ranks)
@@ -102,6 +103,7 @@ def _apart(sightings: Sequence[Sighting], role_of: RoleOf) -> list[Sighting]:
 
 
 def _without_its_attribute(offer: Sighting) -> Sighting:
+    """As in the authors' code, "red wine" with the attribute "red" describes "wine"."""
     return offer._replace(noun=offer.noun.replace(f"{offer.attribute} ", "")) if offer.attribute else offer
 
 

@@ -3,12 +3,10 @@
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
-from pathlib import PurePosixPath
 from typing import Any
 
-from zoo.data.records import DataError, read_json
-from zoo.data.writing.coco import listed_text
-from zoo.errors import brief
+from zoo.data.writing.coco import listed_text, next_id
+from zoo.labelling.listings import update_listing
 from zoo.labelling.sheet import Mark
 from zoo.labelling.workspace import Contents, Item, Record, Workspace
 from zoo.pseudo.queries import Generator
@@ -27,8 +25,13 @@ def write_refs(workspace: Workspace, contents: Contents, generator: Generator, m
         yield from listed_text("annotations", _annotations(contents, generator, 1, 1))
         yield "}\n"
 
-    if not workspace.write(REFS, text()) and (new := [item for item in contents if item.is_new]):
-        _extend(workspace, new, generator)
+    def extend(content: dict[str, Any], new: list[Item]) -> None:
+        first_image, first = next_id(content["images"]), next_id(content["annotations"])
+        content["images"] += _images(new, first_image)
+        content["annotations"] += _annotations(new, generator, first_image, first)
+
+    if not workspace.write(REFS, text()):
+        update_listing(workspace, REFS, [item for item in contents if item.is_new], contents.gone, extend)
 
 
 def marks(generator: Generator, record: Record) -> list[Mark]:
@@ -42,29 +45,8 @@ def marks(generator: Generator, record: Record) -> list[Mark]:
     ]
 
 
-def _extend(workspace: Workspace, new: list[Item], generator: Generator) -> None:
-    """Somebody has corrected the file, and new images join their corrections."""
-    content = read_json(path := workspace.folder / REFS)
-    try:
-        present = {PurePosixPath(image["file_name"]).name for image in content["images"]}
-        new = [item for item in new if PurePosixPath(item.image).name not in present]
-        first_image, first = (
-            1 + max((int(one["id"]) for one in content[kind]), default=0)
-            for kind in ("images", "annotations")
-        )
-    except (KeyError, TypeError, ValueError) as error:
-        raise DataError(f"Cannot add images to {path}: its format has changed ({brief(error)}).") from error
-    if new:
-        content["images"] += _images(new, first_image)
-        content["annotations"] += _annotations(new, generator, first_image, first)
-        workspace.write(REFS, [json.dumps(content)], despite_edits=True)
-
-
 def _images(items: Iterable[Item], first: int) -> Iterator[dict[str, Any]]:
-    for number, item in enumerate(items, first):
-        size = {side: item.record[side] for side in ("width", "height")}
-        moment = {} if item.frame is None else {"frame": item.frame, "time": item.time}
-        yield {"id": number, "file_name": PurePosixPath(item.image).name, **size, **moment}
+    return ({"id": number, **item.listing} for number, item in enumerate(items, first))
 
 
 def _annotations(

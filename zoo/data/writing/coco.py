@@ -8,15 +8,13 @@ from zoo.data.shapes import to_masks
 
 Record = Mapping[str, Any]
 Images = Callable[[], Iterable[tuple[Record, Record]]]
-"""Each call gives every image anew: its entry in `images` without an id, and its record."""
+"""Each call gives every image anew: its entry in `images` but for the id, and its record."""
 
 
 def coco_text(images: Images, classes: Sequence[str], info: Record) -> Iterator[str]:
     ids = {name: number for number, name in enumerate(classes, 1)}
     yield f'{{"info": {json.dumps(info)},\n"licenses": [],\n'
-    yield from listed_text(
-        "categories", ({"id": n, "name": name, "supercategory": ""} for name, n in ids.items())
-    )
+    yield from listed_text("categories", (_category(number, name) for name, number in ids.items()))
     yield ",\n"
     yield from listed_text("images", _entries(images, 1))
     yield ",\n"
@@ -26,22 +24,25 @@ def coco_text(images: Images, classes: Sequence[str], info: Record) -> Iterator[
 
 def extend_coco(content: dict[str, Any], images: Images, classes: Sequence[str]) -> None:
     """Add images to a file that has been through other hands, which may have numbered everything anew."""
-
-    def next_id(kind: str) -> int:
-        return 1 + max((int(item["id"]) for item in content[kind]), default=0)
-
     for name in classes:
         if all(item["name"] != name for item in content["categories"]):
-            content["categories"].append({"id": next_id("categories"), "name": name, "supercategory": ""})
+            content["categories"].append(_category(next_id(content["categories"]), name))
     ids = {item["name"]: item["id"] for item in content["categories"]}
-    first_image, first_object = next_id("images"), next_id("annotations")
+    first_image, first_object = next_id(content["images"]), next_id(content["annotations"])
     content["images"] += _entries(images, first_image)
     content["annotations"] += _annotations(images, ids, first_image, first_object)
 
 
+def next_id(records: Iterable[Record]) -> int:
+    return 1 + max((int(record["id"]) for record in records if "id" in record), default=0)
+
+
+def _category(number: int, name: str) -> Record:
+    return {"id": number, "name": name, "supercategory": ""}
+
+
 def _entries(images: Images, first: int) -> Iterator[Record]:
-    for number, (entry, record) in enumerate(images(), first):
-        yield {"id": number, **entry, "width": record["width"], "height": record["height"]}
+    return ({"id": number, **entry} for number, (entry, _) in enumerate(images(), first))
 
 
 def _annotations(images: Images, ids: Mapping[str, int], first_image: int, first: int) -> Iterator[Record]:
