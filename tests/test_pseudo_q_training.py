@@ -19,10 +19,10 @@ from zoo.data import read_dataset
 from zoo.plugin import corners
 from zoo.testing.devices import _FakeRuntime, _pretending
 from zoo.train import train
-from zoo_pseudo_q import weights
 from zoo_pseudo_q.augmenting import mirrored, random_view
 from zoo_pseudo_q.design import Design
 from zoo_pseudo_q.recipes import PRESETS
+from zoo_pseudo_q.starting import BERT, DETR, pretrained
 from zoo_pseudo_q.trainer import Batch, PseudoQTrainer
 
 NAME = "pseudo-q"
@@ -118,14 +118,14 @@ def test_a_step_makes_no_gpu_wait(pairs):
 def test_a_new_model_starts_as_detr_and_bert():
     from transformers import BertModel, DetrForObjectDetection
 
-    network = weights.pretrained(Design(size=128), 0).eval()
+    network = pretrained(Design(size=128), 0).eval()
     pixels = torch.tensor(np.array(Image.open(samples.COFFEE).resize((128, 128))))[None]
     levels, _ = network.image(torch.cat([pixels, torch.ones_like(pixels[..., :1])], dim=-1))
-    detr = DetrForObjectDetection.from_pretrained(weights.DETR[0], revision=weights.DETR[1])
+    detr = DetrForObjectDetection.from_pretrained(DETR[0], revision=DETR[1])
     expected = detr(network.image.normalize(pixels)).encoder_last_hidden_state
     torch.testing.assert_close(levels[:, -1], expected, rtol=0, atol=1e-4)
     ids = torch.tensor([[101, 2417, 12901, 102] + [0] * 16])
-    bert = BertModel.from_pretrained(weights.BERT[0], revision=weights.BERT[1])
+    bert = BertModel.from_pretrained(BERT[0], revision=BERT[1])
     torch.testing.assert_close(network.text(ids)[0], bert(ids, attention_mask=ids > 0)[0], rtol=0, atol=1e-4)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from zoo.anchors import move_anchors
-from zoo.boxes import iou
+from zoo.plugin import iou
 
 UNMATCHED = -1
 

@@ -1,10 +1,11 @@
 """A training image, and its boxes, as the network meets it this time."""
 
 import numpy as np
-from PIL import Image, ImageEnhance
+from PIL import Image
 
-from zoo.boxes import area, clip
 from zoo.data import Sample
+from zoo.plugin import area, clip
+from zoo.train import jitter_colours, mirror_boxes
 from zoo_atss_efl.design import Design
 from zoo_atss_efl.objective import Truth
 from zoo_atss_efl.recipes import AtssRecipe
@@ -37,16 +38,11 @@ def augment(
     taught = ~sample.ignored & (area(boxes) > _LEAST_VISIBLE * area(uncut))
 
     if recipe.colour:
-        for aspect in (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color):
-            image = aspect(image).enhance(1 + random.uniform(-recipe.colour, recipe.colour))
+        image = jitter_colours(image, recipe.colour, random)
     pixels = np.asarray(image)
     if recipe.flip and random.random() < 0.5:
-        pixels, boxes = pixels[:, ::-1], _mirrored(boxes, size[0])
+        pixels, boxes = pixels[:, ::-1], mirror_boxes(boxes, size[0])
     for _ in range(random.integers(4) if recipe.turn else 0):
-        pixels, boxes = np.rot90(pixels), _mirrored(boxes, pixels.shape[1])[:, [1, 0, 3, 2]]
+        pixels, boxes = np.rot90(pixels), mirror_boxes(boxes, pixels.shape[1])[:, [1, 0, 3, 2]]
     boxes = boxes.astype(np.float32)
     return pixels, Truth(boxes[taught], sample.classes[taught], boxes[~taught])
-
-
-def _mirrored(boxes: np.ndarray, width: int) -> np.ndarray:
-    return boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [width, 0, width, 0]

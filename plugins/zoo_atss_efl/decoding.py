@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from zoo.anchors import LAST_PIXEL, move_anchors
-from zoo.boxes import clip
-from zoo.plugin import Candidates, Pairs, Size
+from zoo.plugin import Candidates, Pairs, Size, clip
 from zoo_atss_efl.design import Design, anchors_of
 
 PAIRS_PER_LEVEL = 6000

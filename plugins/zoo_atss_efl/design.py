@@ -6,8 +6,7 @@ import numpy as np
 
 from zoo import WeightsError
 from zoo.anchors import STRIDES, square_anchors
-from zoo.catalogue import Entry
-from zoo.plugin import Size
+from zoo.plugin import Entry, Size
 from zoo_atss_efl.lvis import lvis_classes
 
 ANCHOR_SIDES = (6, 8)

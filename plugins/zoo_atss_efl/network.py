@@ -5,8 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from zoo.nn import Normalize
-from zoo.nn.fpn import FeaturePyramid
+from zoo.nn import FeaturePyramid, Normalize
 from zoo.nn.resnet import ResNet
 from zoo_atss_efl.design import ANCHOR_SIDES, Design
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from zoo.anchors import move_anchors
-from zoo.nn.boxes import paired_overlaps
+from zoo.nn import paired_overlaps
 from zoo_atss_efl.assignment import UNMATCHED, assign
 from zoo_atss_efl.loss import BACKGROUND, IGNORED, EqualizedFocalLoss, shared_normalizer
 

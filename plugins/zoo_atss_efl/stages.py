@@ -30,10 +30,8 @@ class ImageStage(nn.Module):
 
         A level's best pairs of anchor and class lie among as many anchors, so the others are never scored.
         """
-        levels = []
-        for logits, deltas, iou_logits in self.network(
-            pad_to_multiple(self.network.normalize(pixels), self.pad_to)
-        ):
+        image, levels = pad_to_multiple(self.network.normalize(pixels), self.pad_to), []
+        for logits, deltas, iou_logits in self.network(image):
             quality = iou_logits.float().sigmoid()
             best = logits.amax(dim=2).float().sigmoid() * quality[..., 0]
             rows = best.argsort(dim=1, descending=True)[:, :PAIRS_PER_LEVEL]

@@ -10,10 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from zoo import UsageError
-from zoo.catalogue import Entry
 from zoo.data import Dataset
-from zoo.notes import note
-from zoo.plugin import Checkpoint
+from zoo.plugin import Checkpoint, Entry, note
 from zoo.train import Trainer, repeat_factors, shuffled_batches
 from zoo_atss_efl import weights
 from zoo_atss_efl.augmenting import augment, crop_side
@@ -22,6 +20,7 @@ from zoo_atss_efl.loss import EqualizedFocalLoss
 from zoo_atss_efl.network import Network
 from zoo_atss_efl.objective import Targets, losses
 from zoo_atss_efl.recipes import RECIPES, AtssRecipe
+from zoo_atss_efl.starting import carry_over, load_backbone
 
 _TINY_PIXELS = 12
 
@@ -68,9 +67,9 @@ class AtssTrainer(Trainer[AtssRecipe]):
         detector = Network(design)
         detector.initialize(recipe.prior)
         if start:
-            weights.carry_over(start, detector, design.classes)
+            carry_over(start, detector, design.classes)
         else:
-            weights.load_backbone(detector, recipe.backbone_weights or f"timm/{design.backbone}.a1_in1k")
+            load_backbone(detector, recipe.backbone_weights or f"timm/{design.backbone}.a1_in1k")
         factor = 8 if recipe.loss == "efl" else 0
         class_loss = EqualizedFocalLoss(len(design.classes), scale_factor=factor, auto_update=False)
         self.network = Learner(detector, class_loss)
@@ -99,10 +98,9 @@ class AtssTrainer(Trainer[AtssRecipe]):
             augment(self.image(sample, resolution), sample, self.design, self.recipe, random)
             for sample, random in zip(samples, randoms, strict=True)
         ]
-        sides = np.max([view.shape[:2] for view, _ in views], axis=0).clip(
-            crop_side(self.design, self.recipe)
-        )
-        width, height = self.design.padded((int(sides[1]), int(sides[0])))
+        least = crop_side(self.design, self.recipe)
+        height, width = np.max([view.shape[:2] for view, _ in views], axis=0).clip(min=least).tolist()
+        width, height = self.design.padded((width, height))
         pixels = np.zeros((len(views), height, width, 3), np.uint8)
         filled = np.zeros((len(views), 1, height, width), bool)
         for row, (view, _) in enumerate(views):
@@ -138,12 +136,10 @@ class AtssTrainer(Trainer[AtssRecipe]):
 
 
 def _note_tiny_objects(dataset: Dataset, design: Design) -> None:
-    sides = [
-        (one.boxes[:, 2:] - one.boxes[:, :2]).min(axis=1)
-        * design.resized((one.width, one.height))[0]
-        / one.width
-        for one in dataset.samples
-    ]
+    sides = []
+    for one in dataset.samples:
+        scale = design.resized((one.width, one.height))[0] / one.width
+        sides.append((one.boxes[:, 2:] - one.boxes[:, :2]).min(axis=1) * scale)
     if (typical := np.median(np.concatenate(sides))) < _TINY_PIXELS:
         note(
             f"At size {design.short_side}, half of the objects are under {math.ceil(typical)} pixels across, "

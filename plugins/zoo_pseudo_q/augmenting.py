@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageEnhance
+from PIL import Image
 
-from zoo.boxes import clip
-from zoo.plugin import Size
+from zoo.plugin import Size, clip
+from zoo.train import jitter_colours, mirror_boxes
 from zoo_pseudo_q.design import Placement
 
 _ZOOMS = np.arange(448, 641, 32) / 640
@@ -49,14 +49,13 @@ def random_view(
         boxes = clip(boxes - [left, top, left, top], image.size)
     if random.random() < 0.5:
         image, texts = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT), [mirrored(text) for text in texts]
-        boxes = boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [image.width, 0, image.width, 0]
+        boxes = mirror_boxes(boxes, image.width)
     placement = Placement.centred(image.size, side, round(side * random.choice(_ZOOMS)))
     left, top = random.integers(side - np.array(placement.size), endpoint=True).tolist()
     placement = placement._replace(corner=(left, top))
     image = image.resize(placement.size, Image.Resampling.BILINEAR)
     if random.random() < 0.8:
-        for aspect in (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color):
-            image = aspect(image).enhance(1 + random.uniform(-_JITTER, _JITTER))
+        image = jitter_colours(image, _JITTER, random)
     return View(placement.canvas(image), texts, placement.to_outputs(boxes))
 
 

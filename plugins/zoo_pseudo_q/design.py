@@ -7,9 +7,7 @@ import numpy as np
 from PIL import Image
 from tokenizers import Tokenizer
 
-from zoo.catalogue import Entry
-from zoo.errors import ConfigError
-from zoo.plugin import Size, corners
+from zoo.plugin import ConfigError, Entry, Size, corners
 
 STRIDE = 32
 TOKENS = 20

@@ -7,11 +7,8 @@ import torch
 from torch import Tensor, nn
 from transformers import BertConfig, BertModel
 
-from zoo.nn import Normalize, flatten_maps
-from zoo.nn.pixels import IMAGENET_MEAN, IMAGENET_STD
-from zoo.nn.positions import sine_code
+from zoo.nn import IMAGENET_MEAN, IMAGENET_STD, Encoder, Normalize, flatten_maps, sine_code
 from zoo.nn.resnet import ResNet
-from zoo.nn.transformer import Encoder
 from zoo_pseudo_q.cross import CrossModule
 from zoo_pseudo_q.design import STRIDE, TOKENS, Design
 

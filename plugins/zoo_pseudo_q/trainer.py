@@ -10,22 +10,17 @@ import torch
 from torch import Tensor, nn
 
 from zoo import UsageError
-from zoo.boxes import area, clip
-from zoo.catalogue import Entry
 from zoo.data import DataError, Dataset, Expression, Sample
-from zoo.nn.boxes import paired_overlaps
+from zoo.nn import paired_overlaps
 from zoo.nn.resnet import fold_norms
-from zoo.notes import note
-from zoo.obtaining import obtain_tokenizer
-from zoo.plugin import Checkpoint, corners
-from zoo.runtimes.choice import cuda_devices
-from zoo.text import parse_tokenizer
-from zoo.train import Trainer, shuffled_batches
+from zoo.plugin import Checkpoint, Entry, area, clip, corners, note, parse_tokenizer
+from zoo.train import Trainer, obtain_tokenizer, shuffled_batches
 from zoo_pseudo_q import weights
 from zoo_pseudo_q.augmenting import View, plain_view, random_view
 from zoo_pseudo_q.design import Design, Prompter
 from zoo_pseudo_q.network import Network
 from zoo_pseudo_q.recipes import PRESETS, SHAPE, PseudoQRecipe
+from zoo_pseudo_q.starting import pretrained
 
 Item = tuple[Sample, Sequence[Expression]]
 """An image with some of its expressions, which share one pass through the image encoder."""
@@ -81,10 +76,10 @@ class Learner(nn.Module):
 
     def tensors(self) -> dict[str, Tensor]:
         """With the norms apart from their convolutions."""
-        own = self.grounder.state_dict().items()
-        return {
-            name: t for name, t in own if not (self.unfolded and name.startswith("image."))
-        } | self.unfolded
+        own = self.grounder.state_dict()
+        if not self.unfolded:
+            return own
+        return {name: one for name, one in own.items() if not name.startswith("image.")} | self.unfolded
 
 
 class PseudoQTrainer(Trainer[PseudoQRecipe]):
@@ -105,19 +100,16 @@ class PseudoQTrainer(Trainer[PseudoQRecipe]):
         self.design = Design.of(entry)
         if not start:
             self.design = replace(self.design, **{name: getattr(recipe, name) for name in SHAPE})
-        self._tokenizer_file = start.tokenizer_file if start else obtain_tokenizer(entry)
-        assert self._tokenizer_file
+        self._tokenizer_file = (start and start.tokenizer_file) or obtain_tokenizer(entry)
         tokenizer = parse_tokenizer(self._tokenizer_file.read_text(encoding="utf-8"))
         self._prompter = Prompter(tokenizer, self.design.template)
         self._announce()
-        grounder = (
-            weights.load(start, recipe.dropout) if start else weights.pretrained(self.design, recipe.dropout)
-        )
+        grounder = weights.load(start, recipe.dropout) if start else pretrained(self.design, recipe.dropout)
         self.network = Learner(grounder, frozen=not recipe.pretrained_rate)
 
     @classmethod
     def default_recipe(cls, entry: Entry) -> PseudoQRecipe:
-        return PRESETS["paper" if cuda_devices() else "light"]
+        return PRESETS["paper" if torch.cuda.is_available() else "light"]
 
     def batches(self, random: np.random.Generator) -> list[list[Item]]:
         items: list[Item] = []
@@ -157,15 +149,11 @@ class PseudoQTrainer(Trainer[PseudoQRecipe]):
         return {"options": asdict(self.design)}
 
     def files(self) -> Mapping[str, Path]:
-        assert self._tokenizer_file
         return {"tokenizer.json": self._tokenizer_file}
 
     def _view(self, sample: Sample, expressions: Sequence[Expression], random: np.random.Generator) -> View:
-        image, side, size = (
-            self.image(sample, self.design.size),
-            self.design.size,
-            (sample.width, sample.height),
-        )
+        side, size = self.design.size, (sample.width, sample.height)
+        image = self.image(sample, side)
         boxes = clip(np.array([one.box for one in expressions], float), size) / (size * 2) * (image.size * 2)
         texts = [one.text for one in expressions]
         if self.recipe.augment:
