@@ -16,7 +16,7 @@ from filelock import FileLock
 
 import zoo
 import zoo.train
-from support import assert_one_line_error, cli, environment, overlap
+from support import ROOT, assert_one_line_error, cli, environment, overlap
 from training_support import PointerRecipe, pointer_catalogue, train_pointer, write_referring, write_squares
 from zoo.data import DataError, Dataset, Sample
 from zoo.loading import load_checkpoint
@@ -82,6 +82,17 @@ def test_it_learns_and_the_folder_is_a_model(data, unbroken):
     assert overlap(found.boxes[0], [20, 0, 40, 40]) > 0.8
 
 
+def test_the_card_says_when_the_data_was_model_labelled(data, unbroken, tmp_path):
+    shutil.copytree(data, copy := tmp_path / "data")
+    info = {"description": f"Model-labelled by {tmp_path / 'teacher'}, with zoo pseudo"}
+    (copy / "refs.json").write_text(json.dumps(json.loads((data / "refs.json").read_text()) | {"info": info}))
+    train_pointer(copy, tmp_path / "out", settings={"steps": 1})
+    card = (tmp_path / "out/README.md").read_text()
+    assert "trained on 27 images, model-labelled by teacher." in card
+    assert "on 3 validation images, model-labelled by teacher" in card
+    assert "model-labelled" not in (unbroken / "README.md").read_text()
+
+
 def test_another_seed_gives_other_weights(data, unbroken, tmp_path):
     train_pointer(data, tmp_path, settings={"seed": 1})
     assert content(tmp_path)["model.safetensors"] != content(unbroken)["model.safetensors"]
@@ -92,8 +103,8 @@ def test_a_killed_run_ends_as_an_unbroken_one(data, unbroken, tmp_path, caplog):
         "import pathlib, sys, training_support, zoo.train.loop; zoo.train.loop._CHECKPOINT_SECONDS = 0;"
         "training_support.train_pointer(*map(pathlib.Path, sys.argv[1:]))"
     )
-    env = environment(TRAINING_FAULT="kill 26", PYTHONPATH=Path(__file__).parent)
-    assert subprocess.run([sys.executable, "-c", script, data, tmp_path], env=env).returncode == -9
+    command, env = [sys.executable, "-c", script, data, tmp_path], environment(TRAINING_FAULT="kill 26")
+    assert subprocess.run(command, env=env, cwd=ROOT / "tests").returncode == -9
     (tmp_path / ".zoo-drafts/checkpoint.pt").write_bytes(b"half of the next one")
     train_pointer(data, tmp_path)
     assert "Going on from step 25" in caplog.text
@@ -103,11 +114,23 @@ def test_a_killed_run_ends_as_an_unbroken_one(data, unbroken, tmp_path, caplog):
 def test_an_unfinished_model_says_so_and_takes_no_other_settings(data, stopped):
     assert "Unfinished: step 40 of 80" in (stopped / "README.md").read_text()
     before = content(stopped)
-    with pytest.raises(zoo.UsageError, match=r"differs in seed, jitter.*--overwrite"):
+    with pytest.raises(zoo.UsageError, match=r"seed \(was 0\), jitter \(was 0\.01\).*--overwrite"):
         train_pointer(data, stopped, settings={"seed": 1, "jitter": 0})
-    with pytest.raises(zoo.UsageError, match="differs in training_data"):
+    with pytest.raises(zoo.UsageError, match=r"differs in training_data[.,]"):
         train_pointer(write_referring(stopped.with_name("more"), 31), stopped)
     assert content(stopped) == before
+
+
+def test_a_checkpoint_of_the_first_format_goes_on(data, tmp_path, caplog):
+    shutil.copytree(ROOT / "tests/stored/checkpoint-format-1", out := tmp_path / "out")
+    stored = json.loads((out / "training.json").read_text())
+    del stored["run"]["jitter"]  # As if a later release had added this setting.
+    (out / "training.json").write_text(json.dumps(stored))
+    record = train_pointer(data, out)
+    assert "Going on from step 40 of 80" in caplog.text
+    assert record["finished"] and record["losses"][:40] == stored["losses"]
+    # From fresh weights, the next loss would be like the first.
+    assert record["losses"][40]["box"] < stored["losses"][0]["box"] / 10
 
 
 @pytest.mark.parametrize("when", [5, 40], ids=["in a step", "at validation"])
@@ -212,7 +235,10 @@ def test_wrong_usage_gets_one_line(data):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"epoch": 3}, {"epochs": "2.5"}, {"epochs": 0}, {"seed": -1}, {"jitter": "nan"}, {"drops": "0.5,9"}],
+    [
+        *({"epoch": 3}, {"epochs": "2.5"}, {"epochs": 0}, {"jitter": "nan"}, {"drops": "0.5,9"}),
+        *({"seed": -1}, {"seed": 2**64}),
+    ],
 )
 def test_settings_that_cannot_be_right(settings):
     with pytest.raises(zoo.UsageError, match=next(iter(settings))):

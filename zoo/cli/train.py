@@ -1,7 +1,6 @@
 """`zoo train`."""
 
 import json
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -90,8 +89,9 @@ def train(
             overwrite=overwrite,
         )
     except KeyboardInterrupt:
-        note("Stopped. The same command goes on from the last checkpoint.")
-        sys.exit(130)
+        without = " without --overwrite" if overwrite else ""
+        note(f"Stopped. The same command{without} goes on from the last checkpoint.")
+        raise
     if record:
         print(json.dumps(record) if as_json else _report(record, out))
 

@@ -19,13 +19,17 @@ def headline(figures: Mapping[str, float]) -> str:
 
 
 def draft_description(trainer: Trainer[Any], record: Mapping[str, Any], folder: RunFolder) -> None:
-    entry, images = trained_entry(trainer), record["images"]
+    def images(part: str, kind: str) -> str:
+        labeller = record["labelled_by"][part]
+        return f"{record['images'][part]} {kind}" + (f", model-labelled by {labeller}" if labeller else "")
+
+    entry = trained_entry(trainer)
     progress = "" if record["finished"] else f" Unfinished: step {record['step']} of {record['steps']}."
-    measured_on = f"{images['validation']} {'validation' if record['held_out'] else 'training'} images"
+    measured_on = images("validation", "validation images" if record["held_out"] else "training images")
     entry = replace(
         entry,
         name=folder.path.resolve().name,
-        description=f"{record['run']['model']}, trained on {images['training']} images.{progress}",
+        description=f"{record['run']['model']}, trained on {images('training', 'images')}.{progress}",
         accuracy=f"{headline(record['figures'])} on {measured_on}",
         threshold=round(record.get("threshold", entry.threshold), 6),
     )

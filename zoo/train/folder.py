@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from zoo.errors import UsageError, WeightsError, brief
 from zoo.files import flush
+from zoo.journal import differences
 from zoo.manifest import CURVES, MANIFEST, RECORD, read_json
 from zoo.obtaining import WEIGHT_FILES
 from zoo.train.trainer import TrainingError
@@ -52,10 +53,11 @@ class RunFolder:
         advice = "Name another folder, or replace it with --overwrite."
         if record.get("finished") or not (self.path / CHECKPOINT).is_file():
             raise UsageError(f"{self.path} already holds a trained model. {advice}")
-        if changed := [name for name in self.run if record["run"].get(name) != self.run[name]]:
-            raise UsageError(
-                f"{self.path} holds an unfinished run that differs in {', '.join(changed)}. {advice}"
-            )
+        # A later release may add or drop settings, which is no reason to lose a run.
+        shared = [name for name in self.run if name in record["run"]]
+        earlier, now = ({name: run[name] for name in shared} for run in (record["run"], self.run))
+        if changed := differences(earlier, now):
+            raise UsageError(f"{self.path} holds an unfinished run that differs in {changed}. {advice}")
         return True
 
     @contextmanager
@@ -86,9 +88,8 @@ class RunFolder:
 
     def commit(self) -> None:
         """Move the drafts into place. The record comes last, since it may call the run finished."""
-        for path in sorted(
-            self.drafts.iterdir(), key=lambda path: (path.name == RECORD, path.name == MANIFEST)
-        ):
+        last = {MANIFEST: 1, RECORD: 2}
+        for path in sorted(self.drafts.iterdir(), key=lambda path: last.get(path.name, 0)):
             flush(path)
             path.replace(self.path / path.name)
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,8 @@ class Loop:
             note(f"Going on from step {len(self.losses)} of {self.stepper.steps}.")
 
     def _train(self) -> None:
-        stepper, first, count = self.stepper, len(self.losses), self.stepper.recipe.validations
+        stepper, first = self.stepper, len(self.losses)
+        count = min(stepper.recipe.validations, stepper.steps)
         validated = {-(-stepper.steps * number // count) for number in range(1, count + 1)}
         started = shown_at = saved_at = time.monotonic()
         shown = first
@@ -95,6 +97,7 @@ class Loop:
             "steps": self.stepper.steps,
             "images": {"training": len(trainer.dataset), "validation": len(self.validation)},
             "held_out": self.validation is not trainer.dataset,
+            "labelled_by": {"training": _labeller(trainer.dataset), "validation": _labeller(self.validation)},
             **result,
             "losses": [
                 {"step": min(start + stride, done), **self._mean(start, start + stride)}
@@ -120,3 +123,9 @@ class Loop:
     def _mean(self, start: int, end: int) -> dict[str, float]:
         steps = self.losses[start:end]
         return {name: float(np.mean([losses[name] for losses in steps])) for name in steps[0]}
+
+
+def _labeller(dataset: Dataset) -> str | None:
+    """A trained folder may be published, so of a model's folder only the name is told."""
+    name = dataset.labelled_by
+    return Path(name).name if name and Path(name).is_absolute() else name

@@ -39,6 +39,7 @@ class Recipe:
         """No number is negative. A subclass adds its rules."""
         for name in ("epochs", "batch_size", "learning_rate", "validations"):
             self.require(name, getattr(self, name) > 0, "above 0")
+        self.require("seed", self.seed < 2**64, "below 2**64")
         self.require("warmup", self.warmup <= 1, "at most 1")
         self.require("drops", max(self.drops, default=0) <= 1, "shares of the run, from 0 to 1")
 

@@ -1,6 +1,7 @@
 """From what the user named to images for training and for validation."""
 
 import hashlib
+import json
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -63,10 +64,12 @@ def require_readable(samples: Sequence[Sample]) -> None:
 
 def digest(dataset: Dataset) -> str:
     """Of the labels and the images' names. It stays the same if the folder moves or a file is repaired."""
-    total = hashlib.sha256(ascii(dataset.classes).encode())
+    total = hashlib.sha256(json.dumps(dataset.classes).encode())
     for sample in dataset.samples:
-        arrays = sample.boxes, sample.classes, sample.ignored
-        total.update(ascii((sample.name, sample.expressions, [part.tolist() for part in arrays])).encode())
+        # Plain values only: a stored run must match whatever fields and `repr` a later release has.
+        expressions = [(one.text, one.box) for one in sample.expressions]
+        arrays = [part.tolist() for part in (sample.boxes, sample.classes, sample.ignored)]
+        total.update(json.dumps([sample.name, expressions, arrays]).encode())
     return total.hexdigest()
 
 
