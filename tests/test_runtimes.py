@@ -40,7 +40,7 @@ def start(folder):
 
 def test_int8_is_the_default_where_it_was_measured_and_stays_near_float32(owl):
     if not has_int8() or owl.device != "cpu":
-        pytest.skip("int8 needs a CPU with VNNI")
+        pytest.skip("int8 needs an x86 CPU")
     assert owl.precision == "int8"
     exact = zoo.load(owl.name, precision="float32")
     for photo, queries in samples.QUERIES.items():
@@ -50,13 +50,12 @@ def test_int8_is_the_default_where_it_was_measured_and_stays_near_float32(owl):
             assert overlap(twin.box, box) > 0.95 and twin.score == pytest.approx(score, abs=0.1)
 
 
-def test_int8_is_refused_where_it_would_overflow():
-    if not has_int8():
-        pytest.skip("int8 needs a CPU with VNNI")
-    code = "from zoo.runtimes.quantising import is_exact; print(is_exact())"
-    for limit, verdict in (("ALL", "True"), ("AVX2", "False")):
-        env = environment(ONEDNN_MAX_CPU_ISA=limit)
-        assert subprocess.check_output([sys.executable, "-c", code], env=env, text=True).strip() == verdict
+@pytest.mark.skipif(not has_int8(), reason="int8 needs an x86 CPU")
+def test_without_vnni_int8_takes_the_form_that_does_not_overflow():
+    code = "from zoo.runtimes.quantising import *; print(adds_exactly(vnni=True), adds_exactly(vnni=False))"
+    env = environment(ONEDNN_MAX_CPU_ISA="AVX2")
+    printed = subprocess.check_output([sys.executable, "-c", code], env=env, text=True)
+    assert printed.split() == ["False", "True"]
 
 
 def test_int8_is_refused_for_a_model_without_it(tmp_path):

@@ -57,7 +57,7 @@ class Choice:
             from zoo.runtimes.converted import OpenVinoRuntime, has_bfloat16, has_int8
 
             if self.precision == "int8" and not has_int8():
-                raise ZooError("int8 needs an x86 CPU with VNNI, and this is not one. Leave out --precision.")
+                raise ZooError("int8 needs an x86 CPU, and this is not one. Leave out --precision.")
             if self.precision == "auto" and "int8" in measured and has_int8():
                 return OpenVinoRuntime("cpu", "int8")
             return OpenVinoRuntime("cpu", self._precision("bfloat16" if has_bfloat16() else "float32"))

@@ -19,7 +19,7 @@ from zoo.notes import note
 from zoo.runtimes.base import BuildStages, RunStage, Runtime, to_numpy
 from zoo.runtimes.ov import openvino
 
-_GRAPHS, _INT8 = "graphs.json", "int8.json"
+_GRAPHS = "graphs.json"
 _TYPE_NAMES = {"float32": "f32", "bfloat16": "bf16", "float16": "f16"}
 
 
@@ -27,7 +27,7 @@ class OpenVinoRuntime(Runtime):
     name = "openvino"
 
     def is_prepared(self, checkpoint: Checkpoint) -> bool:
-        return (checkpoint.cache_folder / (_INT8 if self.precision == "int8" else _GRAPHS)).exists()
+        return (checkpoint.cache_folder / (_int8_graphs() if self.precision == "int8" else _GRAPHS)).exists()
 
     def load_stages(self, checkpoint: Checkpoint, build: BuildStages) -> Mapping[str, RunStage]:
         folder = checkpoint.cache_folder
@@ -53,7 +53,7 @@ class OpenVinoRuntime(Runtime):
         manifest = cache.remembered(folder / _GRAPHS, convert, whole)
         precision = self.precision
         if precision == "int8":
-            if not (smaller := cache.remembered(folder / _INT8, quantise, whole)):
+            if not (smaller := cache.remembered(folder / _int8_graphs(), quantise, whole)):
                 raise UsageError(f"{checkpoint.entry.name} has no int8 form. Leave out --precision.")
             manifest, precision = manifest | smaller, "bfloat16" if has_bfloat16() else "float32"
         if build.cache_info().currsize and all(manifest.values()):
@@ -107,14 +107,15 @@ def save_graph(graph: Any, path: Path) -> dict[str, Any]:
     return {"file": path.name, "sizes": {file.name: file.stat().st_size for file in files}}
 
 
-@once
-def has_int8() -> bool:
-    """Every x86 CPU with bfloat16 has VNNI too. Nothing was measured on other kinds."""
-    if platform.machine().lower() not in ("x86_64", "amd64"):
-        return False
-    from zoo.runtimes.quantising import is_exact
+def _int8_graphs() -> str:
+    from zoo.runtimes.quantising import int8_form
 
-    return has_bfloat16() or is_exact()
+    return f"{int8_form()}.json"
+
+
+def has_int8() -> bool:
+    """It was measured on no other kind of CPU."""
+    return platform.machine().lower() in ("x86_64", "amd64")
 
 
 def has_bfloat16() -> bool:
