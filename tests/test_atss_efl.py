@@ -16,7 +16,7 @@ from zoo.anchors import LAST_PIXEL, move_anchors
 from zoo.candidates import Pairs
 from zoo.catalogue import Catalogue, Entry
 from zoo.nn.swin import pad_to_multiple
-from zoo.query.classes import select_classes
+from zoo.query.classes import ClassNames
 from zoo.resolving import resolve
 from zoo_atss_efl import weights
 from zoo_atss_efl.decoding import authors_selection, decode
@@ -131,7 +131,7 @@ def test_classes_are_asked_for_by_name_or_synonym(atss, size):
 )
 def test_the_names_of_lvis(query, names):
     classes = list(lvis_classes())
-    labels = select_classes([query], classes, Catalogue()[NAME])
+    labels = ClassNames(classes, Catalogue()[NAME]).askers([query])
     assert [name for name, chosen in zip(classes, labels, strict=True) if chosen] == names
 
 

@@ -7,7 +7,7 @@ import zoo
 from toys import Primaries, painted
 from zoo.catalogue import Catalogue, Entry
 from zoo.errors import ConfigError
-from zoo.query.classes import select_classes
+from zoo.query.classes import ClassNames
 
 CLASSES = [
     "person",
@@ -27,9 +27,8 @@ CLASSES += ["bat_(animal)", "bat_(sports)", "T-shirt", "policeman"]
 
 def select(query):
     entry = Entry.of("toy", Catalogue().families["owl"], {"synonyms": {"car": ["automobile"]}})
-    return [
-        name for name, labels in zip(CLASSES, select_classes([query], CLASSES, entry), strict=True) if labels
-    ]
+    askers = ClassNames(CLASSES, entry).askers([query])
+    return [name for name, labels in zip(CLASSES, askers, strict=True) if labels]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 import toys
 from scenes import Classes, Shifting, Skimmer, stage
 from zoo.errors import QueryError, UsageError
-from zoo.plugin import Scoring
+from zoo.plugin import Limits, Scoring
 
 KINDS = {
     "independent": (Skimmer, Scoring.INDEPENDENT),
@@ -156,6 +156,18 @@ def test_rivals_share_a_pass_and_leave_the_queries_alone(tmp_path):
     queries, *contests = Skimmer.asked
     assert queries == ("dog", "green cup", "red car")
     assert [{phrase.split()[1] for phrase in asked} for asked in contests] == [{"car"}, {"cup"}]
+
+
+class Roomy(Skimmer):
+    limits = Limits(queries_per_pass=12, rivals_beside_queries=True)
+
+
+def test_rivals_join_the_queries_where_the_model_allows_it_and_all_fit(tmp_path):
+    detector = toys.load(Roomy, tmp_path, scoring=Scoring.JOINT)
+    for queries, sizes in ((["red car", "dog"], [12]), (["red car", "dog", "cup"], [3, 11])):
+        Skimmer.asked.clear()
+        assert which(detector.predict(stage(*CARS), queries, threshold=0.3), CARS) == [0, 2, 4]
+        assert list(map(len, Skimmer.asked)) == sizes
 
 
 def test_a_checkpoint_trained_on_expressions_gets_them_whole(tmp_path):

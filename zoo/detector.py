@@ -22,6 +22,7 @@ from zoo.masks import Masks
 from zoo.memo import Memo
 from zoo.model import Model
 from zoo.query.answer import answer, masks_of
+from zoo.query.evidence import Evidence
 from zoo.query.plan import Plan, make_plan, plan_caption, plan_question
 from zoo.query.reading import Queries, distinct
 from zoo.request import Request, Settings, require_ability, require_vocabulary, segment_labels
@@ -252,9 +253,8 @@ class Detector:
         if tiles := tiles_for(job.size, model.resolution, request.tile):
             passes = run_tiles(self._engine, job, passes, request.plan.passes, tiles)
             model = Merged(model.checkpoint, model.runtime)
-        chosen = answer(
-            model, request.plan, passes, job.size, request.threshold, top, request.explain, job.swatch
-        )
+        evidence = Evidence(request.plan, passes, job.size, job.swatch)
+        chosen = answer(model, evidence, request.threshold, top, explain=request.explain)
         if request.stuff:
             chosen = without_stuff(chosen, request)
         fields: dict[str, Any] = {"boxes": chosen.boxes, "scores": chosen.scores, "labels": chosen.labels}

@@ -28,6 +28,8 @@ class Limits:
     tokens_per_pass: int | None = None
     """Counting one more for each phrase, which separates it from the next."""
     queries_per_pass: int | None = None
+    rivals_beside_queries: bool = False
+    """For joint scores that hardly affect each other: rivals join the queries' pass, if all fit in one."""
     raw_in_one_pass: bool = False
     """The authors' protocol never splits a label list."""
     raw_cuts_queries: bool = False

@@ -27,7 +27,12 @@ _RAW_NMS_IOU = 0.5
 class OmDet(StagedModel):
     tokenizer: Tokenizer
     # The task sentence names every label of its pass, after the start mark and "Detect", before the end mark.
-    limits = Limits(tokens_per_query=_CONTEXT - 4, tokens_per_pass=_CONTEXT - 3, raw_in_one_pass=True)
+    limits = Limits(
+        tokens_per_query=_CONTEXT - 4,
+        tokens_per_pass=_CONTEXT - 3,
+        rivals_beside_queries=True,
+        raw_in_one_pass=True,
+    )
 
     def __init__(self, checkpoint: Checkpoint, runtime: Runtime) -> None:
         super().__init__(checkpoint, runtime)

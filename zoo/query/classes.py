@@ -24,18 +24,6 @@ _PLURAL_ENDINGS = (("$", "s"), ("(?<=[sxzho])$", "es"), ("y$", "ies"), ("fe?$", 
 _SINGULAR_ENDINGS = (("(?<!s)s$", ""), ("(?<=[sxzho])es$", ""), ("ies$", "y"))
 
 
-def select_classes(
-    queries: Sequence[str], classes: Sequence[str], entry: Entry
-) -> tuple[tuple[str, ...], ...]:
-    """For each class, the queries that name it."""
-    names = ClassNames(classes, entry)
-    labels: list[list[str]] = [[] for _ in classes]
-    for query in sorted(queries):
-        for number in names[query]:
-            labels[number].append(query)
-    return tuple(map(tuple, labels))
-
-
 class ClassNames:
     def __init__(self, classes: Sequence[str], entry: Entry) -> None:
         self._classes, self._entry, self._names = classes, entry, _index(classes, entry)
@@ -44,6 +32,14 @@ class ClassNames:
         if not (chosen := self._find(name)):
             raise _unknown(name, self._names, self._classes, self._entry)
         return sorted(chosen)
+
+    def askers(self, queries: Sequence[str]) -> tuple[tuple[str, ...], ...]:
+        """For each class, the queries that name it."""
+        labels: list[list[str]] = [[] for _ in self._classes]
+        for query in sorted(queries):
+            for number in self[query]:
+                labels[number].append(query)
+        return tuple(map(tuple, labels))
 
     def read(self, query: str) -> list[Thing]:
         """Empty for a class's name. Geometry needs no text, but an attribute or a description does."""

@@ -1,17 +1,17 @@
 """How each query was read, and why each box was kept or dropped."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from zoo.candidates import Candidates
-from zoo.query.inquiry import Inquiry
-from zoo.query.judging import Judged
+from zoo.candidates import Candidates, Pairs
+from zoo.query.findings import Findings
 from zoo.query.names import Names
 
-WHOLE = "given to the model whole"
+_WHOLE = "given to the model whole"
 _MOST_DROPPED = 8
 
 
@@ -66,7 +66,7 @@ class Explanation:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class _Outcome:
     """What was returned for one query."""
 
     query: str
@@ -74,7 +74,31 @@ class Outcome:
     threshold: float
 
 
-def explain_name(outcome: Outcome, names: Names, columns: np.ndarray) -> Explanation:
+def explanations_of(
+    findings: Findings, pairs: Pairs, labels: Sequence[str], threshold: float
+) -> tuple[Explanation, ...]:
+    """One for each query. `pairs` and `labels` are what is returned."""
+    returned, asked_in = np.array(labels, object), defaultdict(list)
+    for column, queries in enumerate(findings.askers):
+        for query in queries:
+            asked_in[query].append(column)
+
+    def outcome(query: str, columns: list[int]) -> _Outcome:
+        return _Outcome(query, pairs.rows[(returned == query) & np.isin(pairs.phrases, columns)], threshold)
+
+    def explanation(query: str, columns: list[int]) -> Explanation:
+        if columns[0] in findings.judged:
+            return Explanation.join([_explain_inquiry(outcome(query, [n]), findings, n) for n in columns])
+        if not findings.entry.family.gives_confidence:
+            return Explanation(query, (_WHOLE,), ())
+        number = findings.passes[columns[0]]
+        within_pass = columns - findings.evidence.starts[number]
+        return _explain_name(outcome(query, columns), findings.names[number], within_pass)
+
+    return tuple(explanation(query, asked_in[query]) for query in findings.evidence.plan.queries)
+
+
+def _explain_name(outcome: _Outcome, names: Names, columns: np.ndarray) -> Explanation:
     own = Candidates(names.candidates.boxes, names.candidates.scores[:, columns])
     floor = own.scores[outcome.rows].max(axis=1).min(initial=own.scores.max(initial=0)) / 2
     pairs = own.above(max(floor, 0)).without_duplicates(names.entry.nms_iou)
@@ -89,10 +113,12 @@ def explain_name(outcome: Outcome, names: Names, columns: np.ndarray) -> Explana
 
     found, chances = chances, np.where(rivals == "", chances, 0)
     verdicts = _verdicts(outcome, pairs.boxes, pairs.rows, found, chances, reasons, None)
-    return Explanation(outcome.query, (WHOLE,), verdicts).at(outcome.threshold)
+    return Explanation(outcome.query, (_WHOLE,), verdicts).at(outcome.threshold)
 
 
-def explain_inquiry(outcome: Outcome, inquiry: Inquiry, judged: Judged, max_iou: float) -> Explanation:
+def _explain_inquiry(outcome: _Outcome, findings: Findings, column: int) -> Explanation:
+    inquiry, judged, max_iou = findings.inquiries[column], findings.judged[column], findings.entry.nms_iou
+
     def reasons(at: int) -> list[str]:
         said = [f"{judged.found[at]:.2f} as {inquiry.finders[-1]!r}"]
         for factor in judged.factors:
@@ -109,7 +135,7 @@ def explain_inquiry(outcome: Outcome, inquiry: Inquiry, judged: Judged, max_iou:
 
 
 def _verdicts(
-    outcome: Outcome,
+    outcome: _Outcome,
     boxes: np.ndarray,
     rows: np.ndarray,
     found: np.ndarray,

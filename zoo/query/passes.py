@@ -14,8 +14,8 @@ class Question:
     text: str
 
 
-Pass = tuple[str, ...] | Caption | Question
-"""A tuple holds phrases."""
+Phrases = tuple[str, ...]
+Pass = Phrases | Caption | Question
 
 
 def columns(asked: Pass) -> int:

@@ -7,20 +7,20 @@ from functools import partial
 from zoo.catalogue import Entry
 from zoo.errors import QueryError
 from zoo.family import Ability, Scoring
-from zoo.model import Limits, Model
+from zoo.model import Model
 from zoo.query.calibrating import ANYTHING
 from zoo.query.captions import noun_phrases, spans_of
-from zoo.query.classes import ClassNames, select_classes
+from zoo.query.classes import ClassNames
 from zoo.query.form import Thing
 from zoo.query.grammar import read
 from zoo.query.inquiry import Inquiry, inquire
-from zoo.query.passes import Caption, Pass, Question
+from zoo.query.packing import Packing
+from zoo.query.passes import Caption, Pass, Phrases, Question
 from zoo.query.phrasing import first_that_fits, fits, phrase_for
 from zoo.query.reading import plain, require_english
 
 MAX_QUERIES = 100_000
 
-Phrases = tuple[str, ...]
 Inquiries = Sequence[tuple[str, Inquiry]]
 """Each with its query, which may have several."""
 
@@ -89,7 +89,7 @@ def _plan_classes(model: Model, queries: tuple[str, ...], raw: bool, rivals: tup
         return Plan(classes, (classes,), tuple((name,) for name in classes), raw)
     names, queries = ClassNames(classes, entry), queries or classes
     things = {query: thing for query in queries if not raw and (thing := names.read(query))}
-    labels = select_classes([query for query in queries if query not in things], classes, entry)
+    labels = names.askers([query for query in queries if query not in things])
     inquiries = _inquiries(things, entry, None)
     unwanted = _inquiries({rival: names.read(rival) or _whole(rival) for rival in rivals}, entry, None)
     columns = {noun: names[noun] for noun in _main_phrases(inquiry for _, inquiry in (*inquiries, *unwanted))}
@@ -110,39 +110,23 @@ def _plan_phrases(model: Model, queries: tuple[str, ...], raw: bool, rivals: tup
     contests = sorted({check.contest.phrases for check in checks if check.contest})
     contested = sorted({text for contest in contests for text in contest})
     sized = {text: phrase_for(model, text, raw) for text in (*whole, *main, *contested)}
-    lengths = dict(sized.values())
-
-    # Where phrases affect each other, rivals get passes of their own, and leave the queries' scores alone.
-    apart = contests if scoring is Scoring.JOINT else []
-    phrases = list(dict.fromkeys(sized[text][0] for text in (*whole, *main, *([] if apart else contested))))
-    # Sorted, the same queries in any order make the same passes.
-    singles = [(phrase,) for phrase in (phrases if raw else sorted(phrases))]
-    if scoring is Scoring.PER_PHRASE:
-        passes: list[Phrases] = [*singles]
-    elif raw and model.limits.raw_in_one_pass:
-        passes = [tuple(phrases)]
-    else:
-        passes = _fill_passes(singles, lengths, model.limits)
-    column = {phrase: number for number, (phrase,) in enumerate(singles)}
-    passes += _fill_passes(
-        [tuple(sized[text][0] for text in group) for group in apart], lengths, model.limits
+    phrase = {text: worded for text, (worded, _) in sized.items()}
+    packing = Packing(model.limits, scoring, dict(sized.values()), raw)
+    passes, column, contest_columns = packing.arrange(
+        [phrase[text] for text in (*whole, *main)], [[phrase[text] for text in group] for group in contests]
     )
-    numbers = iter(range(len(singles), sum(map(len, passes))))
-    contest_columns = {
-        group: [next(numbers) if apart else column[sized[text][0]] for text in group] for group in contests
-    }
     labels: list[list[str]] = [[] for asked in passes for _ in asked]
     for query in sorted(whole):
-        labels[column[sized[query][0]]].append(query)
+        labels[column[phrase[query]]].append(query)
     return Plan(
         queries,
-        tuple(passes),
+        passes,
         tuple(map(tuple, labels)),
         raw,
         inquiries,
         unwanted,
-        columns={text: [column[sized[text][0]]] for text in main},
-        contests=contest_columns,
+        columns={text: [column[phrase[text]]] for text in main},
+        contests=dict(zip(contests, contest_columns, strict=True)),
         fixed_boxes=scoring is Scoring.INDEPENDENT,
     )
 
@@ -169,22 +153,3 @@ def _inquiries(
 def _main_phrases(inquiries: Iterable[Inquiry]) -> list[str]:
     parts = (part for inquiry in inquiries for part in inquiry.family())
     return sorted({phrase for part in parts for phrase in (*part.finders, *part.wordings)})
-
-
-def _fill_passes(groups: Sequence[Phrases], lengths: Mapping[str, int], limits: Limits) -> list[Phrases]:
-    """A group is split only if it is too large for a pass of its own."""
-    passes: list[list[str]] = []
-    used = 0
-
-    def has_room(phrases: Phrases) -> bool:
-        tokens, count = used + sum(lengths[phrase] + 1 for phrase in phrases), len(passes[-1]) + len(phrases)
-        return tokens <= (limits.tokens_per_pass or tokens) and count <= (limits.queries_per_pass or count)
-
-    for group in groups:
-        for place, phrase in enumerate(group):
-            if not passes or not has_room((phrase,) if place else group):
-                passes.append([])
-                used = 0
-            passes[-1].append(phrase)
-            used += lengths[phrase] + 1
-    return [tuple(phrases) for phrases in passes]

@@ -122,7 +122,9 @@ def _grid(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return step, np.round(below / step).clip(0, _LEVELS - 1)
 
 
-def _rewrite(nodes: Sequence[Any], step: np.ndarray, zero: np.ndarray, mean: np.ndarray, *, vnni: bool) -> None:
+def _rewrite(
+    nodes: Sequence[Any], step: np.ndarray, zero: np.ndarray, mean: np.ndarray, *, vnni: bool
+) -> None:
     bounds = -zero * step, (_LEVELS - 1 - zero) * step, 0, _LEVELS - 1
     levels = _ops.fake_quantize(nodes[0].input_value(0), *map(_row, bounds), _LEVELS)
     largest, product = (_largest_weight, _product) if vnni else (_largest_pair, _product_by_convolution)

@@ -6,7 +6,7 @@ from PIL import Image
 from zoo.candidates import Candidates
 from zoo.detector import Detector
 from zoo.family import Scoring
-from zoo.query.classes import select_classes
+from zoo.query.classes import ClassNames
 from zoo.testing.subject import (
     PHRASES,
     SHAPES,
@@ -23,7 +23,7 @@ def abilities(subject: Subject) -> None:
     classes = subject.model.classes
     if subject.fixed:
         require(len(classes), "The family declares fixed classes, so its model must set `classes`.")
-        select_classes(classes[:1], classes, subject.checkpoint.entry)  # Refuses synonyms of no class.
+        ClassNames(classes, subject.checkpoint.entry)  # Refuses synonyms of no class.
         return
     require(not classes, "The model sets `classes`, so its family must declare Ability.FIXED_CLASSES.")
     first, second = (subject.run(photo(SHAPES[0]), [phrase]) for phrase in PHRASES[:2])
