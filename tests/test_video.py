@@ -15,6 +15,7 @@ import zoo
 from blobs import Blobs, moving_box, ring_and_dot, scene, write_video
 from label_support import blobs_path, command  # noqa: F401
 from support import assert_one_line_error, overlap, records, serving
+from zoo.video import drawn_by_zoo
 
 
 @pytest.fixture(scope="module")
@@ -140,3 +141,12 @@ def test_supervision_gets_boxes_classes_and_masks(detector):
     sv.LabelAnnotator().annotate(sv.MaskAnnotator().annotate(found.picture(), theirs), theirs)
     assert len(found[:0].to_supervision()) == 0
     assert replace(found, scores=found.scores * np.nan).to_supervision().confidence is None
+
+
+def test_tags_that_are_not_utf8_do_no_harm(tmp_path):
+    path = write_video(tmp_path / "old-camera.mp4", 3)
+    content = path.read_bytes()
+    assert b"VideoHandler" in content and b"Lavf" in content
+    path.write_bytes(content.replace(b"VideoHandler", b"Vid\xe9oHandler").replace(b"Lavf", b"L\xe9vf"))
+    assert len(list(zoo.frames(path))) == 3
+    assert not drawn_by_zoo(path)

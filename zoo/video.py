@@ -51,10 +51,11 @@ def read_frames(
 ) -> Generator[Source, None, None]:
     """A damaged video gives its frames as far as they go, and then raises."""
     with _opened(name) as stream:
-        stream.thread_type = "AUTO"
+        decoder = stream.codec_context
+        decoder.thread_type = "AUTO"
         gap, stretch = 1 / _rate(stream), float(stream.sample_aspect_ratio or 1)
-        stream.codec_context.options = {"max_pixels": str(round(megapixels * 1.1e6))}  # Sizes may change.
-        if stream.width * stream.height * max(stretch, 1) > megapixels * 1e6:
+        decoder.options = {"max_pixels": str(round(megapixels * 1.1e6))}  # Sizes may change.
+        if decoder.width * decoder.height * max(stretch, 1) > megapixels * 1e6:
             raise ValueError(f"its frames are over the limit of {megapixels:g} megapixels")
         number, start, time, end, turn = -1, 0.0, -gap, 0.0, None
         for number, frame in enumerate(stream.container.decode(stream)):
@@ -149,7 +150,7 @@ class _Encoder:
     def _encode(self, image: Image.Image, tick: int) -> None:
         if self._stream is None:
             self._stream = self._add_stream(image.size)
-        size = self._stream.width, self._stream.height
+        size = self._stream.codec_context.width, self._stream.codec_context.height
         frame = av.VideoFrame.from_image(image if image.size == size else ImageOps.pad(image, size))
         frame.pts, frame.time_base = tick, _TICK
         self._durations[tick] = self._ticks
@@ -166,11 +167,12 @@ class _Encoder:
             codec, options = "libvpx-vp9", {"crf": "30", "b": "0", "deadline": "realtime", "cpu-used": "8"}
         rate = (1 / (self._ticks * _TICK)).limit_denominator(1001) or Fraction(1, 1000)
         stream = self._container.add_stream(codec, rate, options)
+        encoder = stream.codec_context
+        stream.time_base = encoder.time_base = _TICK
         # Players expect colour at half resolution, which needs even sides.
-        stream.width, stream.height = (side + side % 2 for side in size)
-        stream.pix_fmt, stream.time_base = "yuv420p", _TICK
-        stream.codec_context.time_base = _TICK
-        stream.codec_context.colorspace = 6  # BT.601, which the conversion from RGB uses.
+        encoder.width, encoder.height = (side + side % 2 for side in size)
+        encoder.pix_fmt = "yuv420p"
+        encoder.colorspace = 6  # BT.601, which the conversion from RGB uses.
         return stream
 
 
@@ -189,7 +191,7 @@ def _opened(name: str) -> Iterator[Any]:
         content = Source(name).read().content if is_url(name) else None
         with BytesIO(content) if isinstance(content, bytes) else Path(name).open("rb") as file:
             try:
-                container = av.open(file, "r", container_options=dict(_CONTAINERS), metadata_errors="replace")
+                container = av.open(file, "r", container_options=dict(_CONTAINERS))
             except (av.FFmpegError, OSError) as error:
                 raise ValueError("it is corrupt, or not a video") from error
             with container:

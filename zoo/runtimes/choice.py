@@ -68,7 +68,7 @@ class Choice:
         from zoo.runtimes.pytorch import TorchRuntime
 
         fastest = "float16" if self.device.startswith("cuda") else "float32"
-        if self.device == "cpu" and torch.cpu._is_avx512_bf16_supported():
+        if self.device == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16"):
             fastest = "bfloat16"
         # Autocast could round the boxes of a network that was not written in stages with that in mind.
         return TorchRuntime(self.device, self._precision(fastest if staged else "float32"))
