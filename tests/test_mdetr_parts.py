@@ -77,6 +77,12 @@ def test_boxes_go_to_the_phrase_that_they_point_at():
     assert (chosen.tolist(), meant.tolist()) == ([0, 0, 0], [False, True, True])
 
 
+def test_a_box_points_at_the_last_word_of_the_longest_caption():
+    offsets = [(0, 0), *((n, n + 1) for n in range(254)), (0, 0)]
+    chosen, meant = assign_spans(np.eye(255)[-1:], offsets, [(0, 1), (253, 254)])
+    assert (chosen.tolist(), meant.tolist()) == ([1], [True])
+
+
 def test_the_likeliest_type_answers(tmp_path):
     (path := tmp_path / "answers.json").write_text(json.dumps(made_up_vocabulary()))
     heads = [np.eye(count)[2] * (0.5 if kind == "rel" else 1) for kind, count in ANSWER_COUNTS.items()]

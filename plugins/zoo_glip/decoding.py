@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from zoo.anchors import LAST_PIXEL, Shapes, move_anchors, square_anchors
-from zoo.anchors import STRIDES as STRIDES
 from zoo.plugin import Candidates, Pairs, Size, clip
 
 _ANCHOR_STRIDES = 8

@@ -54,13 +54,12 @@ class Glip(StagedModel):
         return self._encode(Prompt.of_labels(phrases, self.tokenizer))
 
     def match(self, features: Sequence[Any], text: Any, sizes: Sequence[Size]) -> list[Candidates]:
-        outputs = map(to_numpy, self.run("match", *features, *text))
+        deltas, centerness, probabilities = map(to_numpy, self.run("match", *features, *text))
         shapes = [tuple(level.shape[2:]) for level in features]
+        boxes = [decode_boxes(of_image, shapes) for of_image in deltas]
         return [
-            Cells(
-                decode_boxes(deltas, shapes), centerness, probabilities, shapes, _resized(size), size
-            ).candidates()
-            for deltas, centerness, probabilities, size in zip(*outputs, sizes, strict=True)
+            Cells(boxes[n], centerness[n], probabilities[n], shapes, _resized(size), size).candidates()
+            for n, size in enumerate(sizes)
         ]
 
     def match_caption(

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from transformers import BertConfig, BertModel
 from transformers.models.bert.modeling_bert import BertLayer
 
+from zoo.anchors import STRIDES
 from zoo.nn import FeaturePyramid, Fusion, FusionSide, flatten_maps, unit_length
 from zoo.nn.swin import SWIN_LARGE, SWIN_TINY, Swin, SwinSize
-from zoo_glip.decoding import STRIDES
 from zoo_glip.dyhead import DynamicBlock
 
 WIDTH = 256

@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor, nn
 
+from zoo.anchors import STRIDES
 from zoo.nn import Normalize, example_features, example_pixels, example_tokens
 from zoo.nn.swin import pad_to_multiple
 from zoo.plugin import Checkpoint, Stage
 from zoo_glip import weights
-from zoo_glip.decoding import STRIDES
 from zoo_glip.network import TEXT_WIDTH, WIDTH, Network
 
 _BGR_MEAN = (103.53, 116.28, 123.675)

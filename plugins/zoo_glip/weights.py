@@ -4,10 +4,9 @@ import re
 
 import torch
 
-from zoo import WeightsError
 from zoo.nn import load_strictly, read_tensors
 from zoo.nn.swin import SWIN_UNUSED
-from zoo.plugin import Checkpoint
+from zoo.plugin import Checkpoint, ConfigError
 from zoo_glip.network import VARIANTS, Network
 
 _UNUSED = (
@@ -48,9 +47,9 @@ _PLAIN_ROUND = ("blocks.{}",)
 
 
 def load(checkpoint: Checkpoint) -> Network:
-    variant = VARIANTS.get(checkpoint.entry.options.get("variant", ""))
+    variant = VARIANTS.get(str(checkpoint.entry.options.get("variant")))
     if variant is None:
-        raise WeightsError(f"{checkpoint.entry.name} needs the option variant, one of {', '.join(VARIANTS)}.")
+        raise ConfigError(f"{checkpoint.entry.name} needs the option variant, one of {', '.join(VARIANTS)}.")
     with torch.device("meta"):
         network = Network(variant)
     tensors = {translate(name, variant.fused): tensor for name, tensor in read_tensors(checkpoint).items()}

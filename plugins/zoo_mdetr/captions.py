@@ -18,7 +18,7 @@ def assign_spans(
     `pointers` (boxes, positions) are probabilities. `offsets` are each token's characters, and are (0, 0) for
     the start and end marks. A box is not about its span if it points far more at words outside all spans.
     """
-    starts, ends = np.array(offsets).T
+    starts, ends = np.array(offsets[: pointers.shape[1]]).T  # The longest caption's end mark has no position.
     pointers = pointers[:, : len(offsets)]
 
     def best_among(tokens: np.ndarray) -> np.ndarray:

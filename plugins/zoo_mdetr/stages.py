@@ -11,7 +11,7 @@ from zoo.plugin import Ability, Checkpoint, Stage
 from zoo_mdetr.network import HEADS, VOCABULARY, WIDTH, ImageEncoder, Matcher, TextEncoder
 from zoo_mdetr.segmentation import MaskHead
 
-_UNUSED = r"position_ids$|pooler\.|contrastive_align_projection_|num_batches_tracked$"
+_UNUSED = r"position_ids$|pooler\.|contrastive_align_projection_"
 _RENAMES = (
     (r"^detr\.", ""),
     (r"^backbone\.0\.body\.", "image.backbone."),
