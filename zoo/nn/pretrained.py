@@ -63,14 +63,14 @@ def _reading(checkpoint: Checkpoint) -> Iterator[None]:
     """Replace transformers' reports and progress bars by the zoo's one line."""
     from transformers.utils import logging
 
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
-    logging.disable_progress_bar()
+    # Its own switch for the bars would also change the user's setting for the Hub's.
+    hook = logging.set_tqdm_hook(lambda _bar, arguments, _options: logging.EmptyTqdm(*arguments))
     try:
         yield
     except Exception as error:
         raise WeightsError(f"Cannot load the model in {checkpoint.folder}: {brief(error)}.") from error
     finally:
         logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()
+        logging.set_tqdm_hook(hook)
