@@ -46,6 +46,14 @@ def test_json_equals_the_python_interface(owl, tmp_path):
         assert printed == [found.to_dict() for found in expected]
 
 
+def test_the_picture_of_a_very_long_url_replaces_the_earlier_one(owl, tmp_path):
+    with serving(lambda _: (200, {}, samples.COFFEE.read_bytes())) as (url, _):
+        found = owl.predict(f"{url}/photo?signature={'a' * 5000}", "cup")
+    (tmp_path / "out.jpg").touch()
+    found.save(tmp_path / "out.jpg")
+    assert Image.open(tmp_path / "out.jpg").size == (600, 400)
+
+
 def test_finding_nothing_is_a_success(owl):
     result = cli("predict", samples.COFFEE, "excavator", *OWL)
     assert result.returncode == 0 and "nothing found" in result.stdout
@@ -73,6 +81,7 @@ def test_a_bad_file_does_not_stop_a_folder(owl, photos, tmp_path):
         (["good.jpg", "cup", "--weights", "good.jpg"], 2, ["--model"]),
         (["good.jpg", "cup", "--weights", "gone.pth", *OWL], 1, ["gone.pth"]),
         (["good.jpg", "cup", "--threshold", "50", *OWL], 2, ["from 0 to 1"]),
+        (["good.jpg", "cup", "--no-tile", "--tile-size", "300", "-m", "unknown"], 2, ["--no-tile"]),
         (["good.jpg", "--queries", "gone.txt"], 1, ["gone.txt"]),
         (["good.jpg", ""], 2, ["no words"]),
         (["good.jpg"], 2, ["at least one query"]),

@@ -13,7 +13,7 @@ def pip(*arguments):
     subprocess.run([sys.executable, "-m", "pip", *arguments, "-q", "--no-deps"], check=True)
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.parametrize("origin", ["wheel", pytest.param("git", marks=pytest.mark.full)])
 def test_installed(owl, tmp_path, origin):
     if origin == "wheel":
         pip("wheel", ROOT, "--wheel-dir", tmp_path)

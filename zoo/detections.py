@@ -5,7 +5,8 @@ import math
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
@@ -66,7 +67,7 @@ class Detections:
     """Every label that could have been given."""
     assumes_presence: bool = False
     """The model points at something even when the thing is absent."""
-    source: Source | None = field(default=None, compare=False)
+    source: Source | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -148,11 +149,8 @@ class Detections:
 
     def picture(self, *, max_side: int | None = None) -> Image.Image:
         """The upright RGB image that the boxes refer to, shrunk if it is longer than `max_side`."""
-        if self.source is None:
-            raise UsageError("These detections have no image.")
         short, long = sorted((self.width, self.height))
-        picture = self.source.picture(resolution=max_side and math.ceil(max_side * short / long))
-        image = picture.image.copy()
+        image = self._decoded(max_side and math.ceil(max_side * short / long)).copy()
         image.info = {}
         if max_side:
             image.thumbnail((max_side, max_side))
@@ -160,19 +158,21 @@ class Detections:
 
     def crops(self, *, margin: float = 0) -> list[Image.Image]:
         """Each box cut out, with `margin` times its size added on every side."""
-        image, crops = self.picture(), []
+        image, crops = self._decoded(), []
         for x0, y0, x1, y1 in self.boxes.tolist():
             across, down = (x1 - x0) * margin, (y1 - y0) * margin
             left, right = _pixel_span(x0 - across, x1 + across, self.width)
             top, bottom = _pixel_span(y0 - down, y1 + down, self.height)
-            crops.append(image.crop((left, top, right, bottom)))
+            crop = image.crop((left, top, right, bottom))
+            crop.info = {}
+            crops.append(crop)
         return crops
 
     def cutouts(self) -> list[Image.Image]:
         """Each mask cut out to its own bounds, as an RGBA image that is transparent elsewhere."""
         if self.masks is None:
             raise UsageError("Cut-outs need masks. Ask for them with masks=True.")
-        image, cutouts = self.picture(), []
+        image, cutouts = self._decoded(), []
         for mask in self.masks:
             stencil = Image.fromarray(mask)
             bounds = stencil.getbbox() or (0, 0, 1, 1)
@@ -207,10 +207,16 @@ class Detections:
         """Write `label_map()` as NAME.png, and what its numbers mean as NAME.legend.json."""
         label_maps.save_label_map(self, self._not_the_source(Path(path)))
 
+    def _decoded(self, resolution: int | None = None) -> Image.Image:
+        """Not to be changed, since it may be the source's own."""
+        if self.source is None:
+            raise UsageError("These detections have no image.")
+        return self.source.picture(resolution=resolution).image
+
     def _not_the_source(self, path: Path) -> Path:
-        original = self.source and self.source.name
-        if original and path.exists() and Path(original).exists() and path.samefile(original):
-            raise UsageError(f"Not saving to {path}: it is the source image.")
+        with suppress(OSError):  # The path is new, or the source is a URL.
+            if self.source and self.source.name and path.samefile(self.source.name):
+                raise UsageError(f"Not saving to {path}: it is the source image.")
         return path
 
     def __repr__(self) -> str:

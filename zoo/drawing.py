@@ -23,6 +23,7 @@ _PALETTE = (
 ).split()
 _SIGNATURE = "ovd-zoo"
 _TINT, _MAP_TINT = 105, 135
+_BOX_TAG_LINES, _MAP_TAG_LINES = 38, 46
 _SHADES = (0, 0.45, -0.35, 0.22, -0.18, 0.65, -0.5)
 _COARSE_SIDE = 200
 _SMALLEST_TAGGED, _SMALLEST_UNDER_TAG = 0.0003, 0.008  # Of the picture's area.
@@ -32,7 +33,10 @@ _PLAIN_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--"
 
 
 def label_colours(labels: Sequence[str], queries: Sequence[str]) -> dict[str, str]:
-    """A label takes its query's place in the palette, so it keeps its colour from one image to the next."""
+    """A label takes its query's place in the palette, so it keeps its colour from one image to the next.
+
+    With more queries than the palette has colours, only the labels that were found take places.
+    """
     names = dict.fromkeys([*queries, *labels] if len(queries) <= len(_PALETTE) else labels)
     return {name: _colour(number) for number, name in enumerate(names)}
 
@@ -60,7 +64,7 @@ def draw_masks(image: Image.Image, masks: Masks, labels: Sequence[str], queries:
 
 def draw_map(image: Image.Image, masks: Masks, labels: Sequence[str], queries: Sequence[str]) -> None:
     """Segments that do not overlap need no boxes: a label goes within, or beside a small one."""
-    colours, tags = segment_colours(labels, queries), _Tags(image, labels, 46)
+    colours, tags = segment_colours(labels, queries), _Tags(image, labels, _MAP_TAG_LINES)
     shares = masks.areas / (masks.width * masks.height)
     bounds = masks.bounds * np.divide(image.size * 2, (masks.width, masks.height) * 2)
     for row in np.argsort(-shares, kind="stable").tolist():
@@ -78,7 +82,7 @@ def draw_boxes(
 ) -> None:
     """Draw in place. The detections are best first: those are drawn on top, and place their tags first."""
     canvas, line = ImageDraw.Draw(image), max(1, round(max(image.size) / 270))
-    colours, tags = label_colours(labels, queries), _Tags(image, labels, 38)
+    colours, tags = label_colours(labels, queries), _Tags(image, labels, _BOX_TAG_LINES)
     for box, label, score in zip(boxes, labels, scores, strict=True):
         tags.add(label, score, colours[label], partial(_spots_along, box))
     for box, label in zip(boxes[::-1].tolist(), reversed(labels), strict=True):

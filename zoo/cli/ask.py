@@ -29,7 +29,7 @@ def ask(
 
     zoo ask table.jpg "What is lying on the saucer?"
     """
-    distinct(question)
+    distinct(question)  # Refuses an empty one before a model is downloaded.
     run = Run([image], save, every=every, as_json=as_json)
     detector = options.load(model, weights, device, precision, runtime, {Ability.QUESTIONS})
     results = detector.ask_many(

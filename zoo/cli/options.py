@@ -59,7 +59,7 @@ Save = Annotated[
 ]
 Raw = Annotated[bool, typer.Option("--raw", help="Follow the authors' evaluation protocol and nothing else.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.", metavar="NAME")]
-Precision = Annotated[str, typer.Option(help="auto, float32, bfloat16 or float16.", metavar="NAME")]
+Precision = Annotated[str, typer.Option(help="auto, float32, bfloat16, float16 or int8.", metavar="NAME")]
 Runtime = Annotated[str, typer.Option(help="auto, torch or openvino.", metavar="NAME")]
 
 

@@ -55,13 +55,13 @@ def predict(
     queries = distinct(typed + (read_query_file(query_file) if query_file else []))
     if caption is not None and not caption.strip():
         raise UsageError("The caption is empty.")
+    settings: dict[str, Any] = {"threshold": threshold, "top": top, "raw": raw, "masks": masks}
+    settings |= {"rivals": rivals, "explain": explain, "tile": options.tiling(tile, tile_size)}
     run = Run(sources, save, every=every, as_json=as_json, as_csv=as_csv)
     needed = {Ability.CAPTIONS} if caption else set()
     detector = options.load(
         model, weights, device, precision, runtime, needed, has_text=bool(queries or caption)
     )
-    settings: dict[str, Any] = {"threshold": threshold, "top": top, "raw": raw, "masks": masks}
-    settings |= {"rivals": rivals, "explain": explain, "tile": options.tiling(tile, tile_size)}
     if caption is None:
         results = detector.predict_many(run.images(), queries, on_error=run.report, **settings)
     else:

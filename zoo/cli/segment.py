@@ -54,6 +54,7 @@ def segment(
     sources, typed = split_arguments(arguments)
     things = distinct(typed + (read_query_file(query_file) if query_file else []))
     labels, _, mode = segment_labels(things, stuff, mode)
+    tiling = options.tiling(tile, tile_size)
     run = Run(sources, save, label_map, every=every, as_json=as_json, as_csv=as_csv)
     needed = set() if mode is Mode.INSTANCE else {Ability.SEGMENTATION}
     detector = options.load(model, weights, device, precision, runtime, needed, has_text=bool(labels))
@@ -65,7 +66,7 @@ def segment(
         threshold=threshold,
         top=top,
         raw=raw,
-        tile=options.tiling(tile, tile_size),
+        tile=tiling,
         on_error=run.report,
     )
     run.show(results)
