@@ -93,6 +93,11 @@ class TurnsItsMasks(Talkative):
         return (mask.T for mask in super().upper_halves(rows, size))
 
 
+class CutsItsList(Colours):
+    def detect(self, image, phrases):
+        return super().detect(image, [phrase if n < 20 else "red" for n, phrase in enumerate(phrases)])
+
+
 class CutsText(Colours):
     def colour(self, phrase):
         return super().colour(phrase[:20])
@@ -209,6 +214,7 @@ WRONG = [
     (KeepsCurrentImage, {}, "share state"),
     (MixesTheBatch, {}, "batch gave other results"),
     (CutsText, {}, "end of a long text is ignored"),
+    (CutsItsList, {}, "end of a long text is ignored"),
     (OneSize, {}, "converted stage refused"),
     on_cuda(OnTheCpu, {}, "'image' would fail on a GPU"),
     on_cuda(Synchronises, {}, "wait for the host"),

@@ -62,11 +62,11 @@ def limits(subject: Subject) -> None:
     )
     if subject.fixed:
         raise NotApplicable("it reads no text")
-    length = declared.tokens_per_query or 100
-    for lead in (["red"] * (length - 1), ["red"] * ((declared.tokens_per_pass or 200) // 2 - 1)):
-        one_query = len(lead) == length - 1
-        variants = [[" ".join([*lead, end])] if one_query else [*lead, end] for end in ("cup", "dog")]
-        advice = "Lower the model's `limits`, so that the core refuses or splits what does not fit."
+    words, queries = declared.tokens_per_query or 100, (declared.tokens_per_pass or 200) // 2
+    longest_query = [["red " * (words - 1) + end] for end in ("cup", "dog")]
+    fullest_pass = [["red"] * (queries - 1) + [end] for end in ("cup", "dog")]
+    advice = "Lower the model's `limits`, so that the core refuses or splits what does not fit."
+    for variants in (longest_query, fullest_pass):
         try:
             first, second = (subject.run(photo(SHAPES[2]), phrases) for phrases in variants)
         except (RuntimeError, IndexError, ValueError) as error:
