@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 from threading import Event
 from zipfile import ZipFile
 
@@ -13,12 +12,24 @@ from playwright.sync_api import expect
 
 import blobs
 import toys
-from demo_support import chromium, install_toys, predict, running, settling, toy_weights, visiting
+from demo_page import (
+    choose,
+    chromium,
+    command,
+    download,
+    downloaded_record,
+    labels,
+    search,
+    settling,
+    upload,
+    visiting,
+)
+from demo_support import predict, running
 from support import cli, hub_of, records, serving
+from toys import install_toys, toy_weights
 from zoo import samples
 from zoo_demo import limits
 
-expect.set_options(timeout=60_000)
 _WEIGHTS_MAY_ARRIVE = Event()
 _ON_THE_HUB = """
 [models.refused]
@@ -73,58 +84,10 @@ def flag(tmp_path):
     return tmp_path / "flag.png"
 
 
-def upload(page, path):
-    if (remove := page.get_by_label("Remove Image")).is_visible():
-        remove.click()
-    page.locator("#image input[type=file]").set_input_files(path)
-    page.wait_for_function("document.querySelector('#image img')?.naturalWidth > 0")
-    expect(page.locator("#result .result")).to_have_count(0)
-
-
-def search(page, text):
-    page.locator("#text textarea").fill(text)
-    page.locator("#text textarea").press("Enter")
-
-
-def choose(page, name):
-    page.locator("#model input").click()
-    page.get_by_role("option", name=re.compile(f"^{name} ")).click()
-    expect(page.locator("#result")).to_contain_text("Add an image")
-
-
-def labels(page):
-    return page.locator("#result td .label")
-
-
-def command(page):
-    return shlex.split(page.locator("#command textarea").input_value())
-
-
-def download(page, kind):
-    with page.expect_download() as arriving:
-        page.get_by_role("button", name=f"Download {kind}").click()
-    return arriving.value
-
-
-def downloaded_record(page):
-    return json.loads(download(page, "JSON").path().read_text())
-
-
 def assert_same_as_its_command(page, demo, image):
     record = downloaded_record(page)
     assert [record] == records(cli(*command(page)[1:], "--json", cwd=image.parent, **demo.env))
     return record
-
-
-def test_the_page_explains_its_answer(page):
-    upload(page, samples.COFFEE)
-    search(page, "blue cup, <b>spoon</b>")
-    page.get_by_text("How the queries were read").click()
-    reasons = page.locator("#result .reasons pre")
-    expect(reasons).to_contain_text(
-        re.compile(r"colour: blue\s+dropped .* fits better\); below the threshold")
-    )
-    expect(reasons).to_contain_text("'<b>spoon</b>'")
 
 
 def test_example_threshold_new_query_and_downloads(page, owl):
@@ -172,15 +135,26 @@ def test_awkward_files_give_the_boxes_of_the_command_line(page, demo, tmp_path):
     clear.save(tmp_path / "clear.png")
     photo.save(tmp_path / "phone.heic")
     names, client = ["rotated.jpg", "deep.png", "clear.png", "phone.heic"], demo.client()
+    # No other test's, since a phrase's last digit depends on the batch that first encoded it.
+    queries = ["coffee cup", "teaspoon"]
 
-    for expected in records(
-        cli("predict", *names, "cup", "spoon", "-m", "owlvit-b32", "--json", cwd=tmp_path)
-    ):
+    for expected in records(cli("predict", *names, *queries, "-m", "owlvit-b32", "--json", cwd=tmp_path)):
         assert expected["detections"] and (expected["width"], expected["height"]) == (600, 400)
         upload(page, tmp_path / expected["image"])
-        search(page, "cup, spoon")
+        search(page, ", ".join(queries))
         assert downloaded_record(page) == expected
-        assert predict(client, tmp_path / expected["image"], ["cup", "spoon"], "owlvit-b32") == expected
+        assert predict(client, tmp_path / expected["image"], queries, "owlvit-b32") == expected
+
+
+def test_the_page_explains_its_answer(page):
+    upload(page, samples.COFFEE)
+    search(page, "blue cup, <b>spoon</b>")
+    page.get_by_text("How the queries were read").click()
+    reasons = page.locator("#result .reasons pre")
+    expect(reasons).to_contain_text(
+        re.compile(r"colour: blue\s+dropped .* fits better\); below the threshold")
+    )
+    expect(reasons).to_contain_text("'<b>spoon</b>'")
 
 
 def test_queries_stay_text(page, flag):
@@ -403,8 +377,8 @@ def test_a_video_is_searched_and_played(page, tmp_path):
     expect(page.locator("#film .count")).to_have_text(["white 50", "blue 0"])
     page.wait_for_function("document.querySelector('#film video').currentTime > 0")
     assert page.evaluate("document.querySelector('#film video').duration") == pytest.approx(10, abs=0.1)
-    with page.expect_download() as download:
+    with page.expect_download() as arriving:
         page.locator("#film").get_by_text("Download JSON").click()
-    assert [json.loads(line)["frame"] for line in download.value.path().open()] == list(range(0, 100, 2))
+    assert [json.loads(line)["frame"] for line in arriving.value.path().open()] == list(range(0, 100, 2))
     page.get_by_role("tab", name="Detect").click()
     expect(page.locator("#image")).to_be_visible()

@@ -11,7 +11,7 @@ from threading import Event
 import pytest
 
 import toys
-from demo_support import toy_weights
+from toys import toy_weights
 from zoo import ImageError, QueryError, WeightsError, samples
 from zoo.notes import note
 from zoo.obtaining import obtain
@@ -95,6 +95,7 @@ def test_selecting_from_a_result_is_the_same_as_running_at_that_threshold(tmp_pa
         assert list(result.at(threshold)) == list(owl.predict(upload.path, queries, threshold=threshold))
     options = ["-m", "owlvit-b32", "--threshold", "0", "--top", "100"]
     assert shlex.split(result.command(0, [])) == ["zoo", "predict", *options, "--", "-my photo.jpg", *queries]
+    assert f"--raw --threshold {owl.entry.threshold:g} " in result.command(owl.entry.threshold, ["--raw"])
 
 
 def test_files_go_when_unused_or_when_there_is_no_room(tmp_path):

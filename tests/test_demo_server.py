@@ -1,8 +1,10 @@
 """`zoo demo` as a process: its API, and what it refuses."""
 
 import json
+import os
 import signal
 import socket
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from select import select
 from threading import Barrier
@@ -16,8 +18,9 @@ from gradio_client.exceptions import AppError
 from PIL import Image
 
 import toys
-from demo_support import free_port, install_toys, predict, running, toy_weights
+from demo_support import free_port, predict, running
 from support import assert_one_line_error, cli, hub_of, imported_by, serving
+from toys import install_toys, toy_weights
 from zoo_demo import limits
 
 COLOURS = ["red", "lime", "blue", "yellow", "black", "fuchsia", "aqua", "gray"]
@@ -64,6 +67,12 @@ def status(url, body=None):
 
 def test_help_does_not_import_gradio():
     assert not {"gradio", "zoo_demo"} & imported_by("demo", "--help")
+
+
+def test_without_gradio_there_is_one_line(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules.update(gradio=None, starlette=None)")
+    path = os.pathsep.join([str(tmp_path), *sys.path])
+    assert_one_line_error(cli("demo", PYTHONPATH=path), 1, "pip install gradio")
 
 
 def test_predict_gives_the_record_and_is_the_only_endpoint(client, red):

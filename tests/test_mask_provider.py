@@ -10,9 +10,8 @@ from PIL import ExifTags, Image, ImageOps
 
 import toys
 import zoo
-from demo_support import install_toys, toy_weights
 from support import assert_one_line_error, cli, hub_of, records, serving
-from toys import Colours, Filler, Mapmaker, painted
+from toys import Colours, Filler, Mapmaker, install_toys, painted, toy_weights
 from zoo.plugin import Ability, MaskLogits
 
 

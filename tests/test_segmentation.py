@@ -14,9 +14,8 @@ from torch.nn.functional import interpolate
 
 import toys
 import zoo
-from demo_support import install_toys
 from support import assert_one_line_error, cli, records
-from toys import Mapmaker, painted
+from toys import Mapmaker, install_toys, painted
 from zoo import drawing
 from zoo.masks import Masks
 from zoo.plugin import Candidates, Competition, Limits, MaskLogits

@@ -10,8 +10,9 @@ from safetensors.torch import save_file
 from torchvision.models import resnet18
 
 from blobs import write_video
-from demo_support import install_toys, running
+from demo_support import running
 from support import environment, serving
+from toys import install_toys
 from training_support import write_squares
 from zoo import samples
 

@@ -1,5 +1,6 @@
 """A detector of pure colours, whose right answers are known, and plugins made from it."""
 
+import os
 import sys
 from dataclasses import replace
 from importlib.metadata import EntryPoint
@@ -8,6 +9,7 @@ from types import ModuleType
 import numpy as np
 from PIL import Image, ImageColor
 
+from support import ROOT
 from zoo.catalogue import Catalogue
 from zoo.loading import load_checkpoint
 from zoo.obtaining import obtain
@@ -16,6 +18,30 @@ from zoo.registry import discover
 from zoo.runtimes.choice import Choice
 
 _GRID = 4
+_TOY_PLUGIN = """
+from pathlib import Path
+from zoo.plugin import Ability, Family, Scoring, hookimpl
+
+ZOO_INTERFACE = 1
+ABILITIES = {
+    "Colours": {Ability.OPEN_VOCABULARY},
+    "Primaries": {Ability.FIXED_CLASSES},
+    "Talkative": {Ability.OPEN_VOCABULARY, Ability.CAPTIONS, Ability.MASKS, Ability.QUESTIONS},
+    "Mapmaker": {Ability.OPEN_VOCABULARY, Ability.MASKS, Ability.SEGMENTATION},
+    "Filler": {Ability.BOX_MASKS},
+}
+
+@hookimpl
+def zoo_families():
+    return [
+        Family(name=name.lower(), model=f"toys:{name}", abilities=abilities, scoring=Scoring.INDEPENDENT)
+        for name, abilities in ABILITIES.items()
+    ]
+
+@hookimpl
+def zoo_catalogue():
+    return Path(__file__).with_name("zoo.toml")
+"""
 
 
 class Colours(Model):
@@ -161,3 +187,23 @@ def zoo_catalogue():
     return Path(__file__).with_name("zoo.toml")
 """
     install(site, name, source, f'[models.{model or name}]\nfamily = "{family}"\nrepo = "example/{name}"\n')
+
+
+def toy_weights(folder, size=10):
+    folder.mkdir(parents=True)
+    (folder / "config.json").write_text("{}")
+    (folder / "model.safetensors").write_bytes(bytes(size))
+    return folder
+
+
+def install_toys(site, more=""):
+    """A plugin with a model of each toy, named in lower case. Gives the variables that make it installed."""
+    weights = toy_weights(site / "weights")
+    catalogue = "".join(
+        f'[models.{name}]\nfamily = "{name}"\npath = "{weights}"\nthreshold = 0.9\nlicence = "CC0"\n'
+        for name in ("colours", "primaries", "talkative", "mapmaker", "filler")
+    )
+    install(site, "toy", _TOY_PLUGIN, catalogue + more)
+    paths = [site, ROOT / "tests", *filter(None, [os.environ.get("PYTHONPATH")])]
+    (site / "zoo.toml").write_text('mask_provider = "filler"')
+    return {"PYTHONPATH": os.pathsep.join(map(str, paths)), "ZOO_CONFIG": site / "zoo.toml"}

@@ -12,7 +12,7 @@ from zoo_demo import limits, views
 from zoo_demo.form import EVENT, Form, at_once
 from zoo_demo.results import Search
 from zoo_demo.service import MODEL_QUEUE, Service, explain
-from zoo_demo.tasks import Task, has_only_classes, read_text, tasks_of
+from zoo_demo.tasks import Task, has_only_classes, read_text
 
 _START = views.hint("See several models side by side, on the same image and queries.")
 
@@ -20,8 +20,7 @@ _START = views.hint("See several models side by side, on the same image and quer
 class CompareTab:
     def __init__(self, service: Service, form: Form) -> None:
         self._service, self._shelf = service, service.shelf
-        self._entries = [entry for entry in self._shelf.entries.values() if Task.FIND in tasks_of(entry)]
-        at_hand = [entry for entry in self._entries if self._shelf.is_downloaded(entry)]
+        at_hand = [entry for entry in self._shelf.finders if self._shelf.is_downloaded(entry)]
         at_hand.sort(key=lambda entry: entry is not self._shelf.first.entry)
         self.models = gr.Dropdown(
             self._choices(),
@@ -44,7 +43,7 @@ class CompareTab:
         return gr.update(choices=self._choices())
 
     def _choices(self) -> list[tuple[str, str]]:
-        return views.model_choices(self._shelf, self._entries, brief=True)
+        return views.model_choices(self._shelf, self._shelf.finders, brief=True)
 
     def _compare(self, image: object, text: object, names: object) -> Iterator[str]:
         try:
@@ -72,9 +71,8 @@ class CompareTab:
             yield views.busy(f"Running {entry.name}")
             search = replace(search, left_out=_left_out(detector, search.texts))
             result = self._service.run(search, detector, afresh=True)
-            yield views.compared(result, self._service.threshold(entry)) + views.model_card(
-                self._shelf, entry
-            )
+            about = views.model_card(self._shelf, entry)
+            yield views.compared(result, self._service.threshold(entry)) + about
         except Exception as error:
             yield views.problem(explain(error))
 

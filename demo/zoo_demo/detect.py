@@ -10,7 +10,7 @@ from zoo.errors import ZooError
 from zoo.request import needs_provider
 from zoo_demo import views
 from zoo_demo.downloads import DOWNLOADS, LABEL_MAP
-from zoo_demo.form import EVENT, Form, at_once, wording
+from zoo_demo.form import EVENT, Form, Updates, at_once
 from zoo_demo.results import Search
 from zoo_demo.service import MODEL_QUEUE, Service, explain
 from zoo_demo.tasks import (
@@ -21,13 +21,12 @@ from zoo_demo.tasks import (
     task_for,
     tasks_of,
     within_limits,
+    within_range,
 )
 
 _START = views.hint("Add an image, say what to look for and press Detect. Or try an example.")
 _SAVE = """file => file && Object.assign(
     document.createElement('a'), {href: file.url, download: file.orig_name}).click()"""
-
-Updates = dict[Any, Any]
 
 
 class DetectTab:
@@ -80,10 +79,8 @@ class DetectTab:
         cleared = at_once(*self._instead(_START).values())
         gr.on([self.model.change, *form.image_changes], None, None, shown, js=cleared)
 
-        inputs, now = (
-            [form.image, form.text, form.stuff, *choice, self._masks],
-            [self._threshold, form.image, self.model],
-        )
+        inputs = [form.image, form.text, form.stuff, *choice, self._masks]
+        now = [self._threshold, form.image, self.model]
         form.detect.click(None, None, shown, js=at_once(*self._instead(views.queued()).values()))
         searched = form.detect.click(
             self._search, inputs, shown, trigger_mode="always_last", **EVENT, **MODEL_QUEUE
@@ -100,12 +97,9 @@ class DetectTab:
 
             button.click(download, self._threshold, self._file, **EVENT).success(None, self._file, js=_SAVE)
 
-    def text_wording(self, name: object, wanted: object) -> dict[str, Any]:
+    def text_boxes(self, name: object, wanted: object) -> Updates:
         entry = self._shelf.entry(name)
-        return wording(task_for(entry, wanted), classes=has_only_classes(entry))
-
-    def stuff_box(self, name: object, wanted: object) -> Any:
-        return gr.update(visible=task_for(self._shelf.entry(name), wanted) == Task.PANOPTIC)
+        return self._form.text_boxes(task_for(entry, wanted), classes=has_only_classes(entry))
 
     def _offer_map(self, request: gr.Request) -> Any:
         result = self._service.kept(request.session_hash)
@@ -125,8 +119,7 @@ class DetectTab:
             self._card: views.model_card(self._shelf, entry),
             self.task: gr.update(choices=list(map(str, tasks)), value=str(task), visible=len(tasks) > 1),
             self._masks: gr.update(visible=masks_are_optional(task)),
-            self._form.stuff: self.stuff_box(name, wanted),
-            self._form.text: gr.update(**self.text_wording(name, wanted)),
+            **self.text_boxes(name, wanted),
         }
 
     def _switch(self, name: object, wanted: object) -> Updates:
@@ -209,8 +202,3 @@ class DetectTab:
         except ZooError as error:
             raise gr.Error(escape(str(error)), print_exception=False) from error
         return str(path)
-
-
-def within_range(threshold: float | None) -> float:
-    """The slider's number can be typed, or deleted."""
-    return min(max(float(threshold or 0), 0), 1)

@@ -18,6 +18,8 @@ from zoo_demo.tasks import Task, has_only_classes, task_for
 # Gradio would decode and rewrite the image, so the handlers get their inputs as sent, and check them.
 EVENT: dict[str, Any] = {"preprocess": False, "api_visibility": "private", "show_progress": "hidden"}
 
+Updates = dict[Any, Any]
+
 _RUN_THE_OPEN_TAB = "() => [...document.querySelectorAll('button.run')].find(b => b.offsetParent)?.click()"
 # On a phone the results are below the form, where nobody would see them arrive.
 _SHOW_THE_RESULTS = """() => {
@@ -40,7 +42,7 @@ _SENTENCES = {
 _STUFF = {samples.COFFEE: "table", samples.ASTRONAUT: "wall"}
 
 
-def wording(task: Task, *, classes: bool = False) -> dict[str, Any]:
+def _wording(task: Task, *, classes: bool = False) -> dict[str, Any]:
     words = _CLASS_WORDING if classes and task == Task.FIND else _WORDING[task]
     return dict(zip(("label", "placeholder", "info"), words, strict=True))
 
@@ -66,7 +68,7 @@ class Form:
             label="Video", file_types=sorted(VIDEO_SUFFIXES), height=160, visible=False, elem_id="video"
         )
         self.text = gr.Textbox(
-            **wording(task_for(entry, None), classes=has_only_classes(entry)), max_lines=5, elem_id="text"
+            **_wording(task_for(entry, None), classes=has_only_classes(entry)), max_lines=5, elem_id="text"
         )
         self.stuff = gr.Textbox(
             label="Stuff",
@@ -94,6 +96,12 @@ class Form:
         gr.on([self.text.submit, self.stuff.submit], None, js=_RUN_THE_OPEN_TAB)
         gr.on([self.detect.click, self.compare.click, self.watch.click], None, js=_SHOW_THE_RESULTS)
         self.image.upload(self._make_visible, self.image, self.image, **EVENT)
+
+    def text_boxes(self, task: Task, *, classes: bool = False) -> Updates:
+        return {
+            self.text: gr.update(**_wording(task, classes=classes)),
+            self.stuff: gr.update(visible=task == Task.PANOPTIC),
+        }
 
     def connect_examples(self, model: gr.Dropdown, task: gr.Radio, comparing: gr.Checkbox) -> None:
         for photo, button in self._examples.items():

@@ -1,5 +1,7 @@
 """The whole page, and the API beside it."""
 
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ from zoo.errors import QueryError
 from zoo_demo import limits, views
 from zoo_demo.compare import CompareTab
 from zoo_demo.detect import DetectTab
-from zoo_demo.form import EVENT, Form, wording
+from zoo_demo.form import EVENT, Form, Updates
 from zoo_demo.service import MODEL_QUEUE, Service, explain
 from zoo_demo.tasks import Task, within_limits
 from zoo_demo.video import VideoTab
@@ -44,33 +46,24 @@ def build(service: Service) -> gr.Blocks:
         detect.connect(page)
         form.connect_examples(detect.model, detect.task, comparing)
 
-        def turn_to(tab: gr.Tab, words: dict[str, Any]) -> tuple[Any, ...]:
-            shown = (gr.update(visible=tab in tabs) for tabs in homes.values())
-            return tab is compare_tab, *shown, gr.update(**words)
-
-        stills = [detect_tab, compare_tab]
-        homes = {form.detect: [detect_tab], form.compare: [compare_tab], form.watch: [video_tab]} | {
-            form.image: stills,
-            form.examples: stills,
-            form.video: [video_tab],
+        # The tabs share one form, of which each shows its own parts.
+        parts = {
+            detect_tab: [form.detect, form.image, form.examples],
+            compare_tab: [form.compare, form.image, form.examples],
+            video_tab: [form.watch, form.video],
         }
-        shared = [comparing, *homes, form.text]
-        detect_tab.select(
-            lambda name, task: turn_to(detect_tab, detect.text_wording(name, task)),
-            [detect.model, detect.task],
-            shared,
-            **EVENT,
-        )
-        compare_tab.select(lambda: turn_to(compare_tab, wording(Task.FIND)), None, shared, **EVENT)
-        detect_tab.select(detect.stuff_box, [detect.model, detect.task], form.stuff, **EVENT)
-        video_tab.select(lambda: turn_to(video_tab, wording(Task.FIND)), None, shared, **EVENT)
-        gr.on(
-            [compare_tab.select, video_tab.select],
-            lambda: gr.update(visible=False),
-            None,
-            form.stuff,
-            **EVENT,
-        )
+        optional = list(dict.fromkeys(chain(*parts.values())))
+
+        def turn_to(tab: gr.Tab, name: object, task: object) -> Updates:
+            updates: Updates = {part: gr.update(visible=part in parts[tab]) for part in optional}
+            updates[comparing] = tab is compare_tab
+            if tab is detect_tab:
+                return updates | detect.text_boxes(name, task)
+            return updates | form.text_boxes(Task.FIND)
+
+        for tab in parts:
+            outputs = [comparing, *optional, form.text, form.stuff]
+            tab.select(partial(turn_to, tab), [detect.model, detect.task], outputs, **EVENT)
         video_tab.select(video.refresh, None, video.model, **EVENT)
         compare_tab.select(compare.refresh, None, compare.models, **EVENT)
         _add_api(service)

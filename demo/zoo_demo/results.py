@@ -21,6 +21,7 @@ from zoo_demo.tasks import MODES, Task
 
 _SHOWN_SIDE = 1200
 _CROP_SIDE = 160
+_COMMANDS = {Task.SEMANTIC: "segment", Task.PANOPTIC: "segment", Task.ASK: "ask"}
 
 
 @dataclass(frozen=True)
@@ -66,15 +67,16 @@ class Result:
     def is_cut_short(self, threshold: float) -> bool:
         return len(self.at(threshold)) >= self.search.top
 
-    def command(self, threshold: float, options: Sequence[str]) -> str:
-        """The command line that finds the same."""
+    def command(self, threshold: float, settings: Sequence[str]) -> str:
+        """The command line that finds the same. `settings` are the server's own options."""
         search = self.search
-        arguments, options = [search.upload.name, *search.texts], ["-m", search.entry.name, *options]
+        arguments, options = [search.upload.name, *search.texts], ["-m", search.entry.name, *settings]
         if search.task == Task.GROUND:
             options = ["--caption", arguments.pop(), *options]
         if mode := MODES.get(search.task):
             options = [*(f"--stuff={label}" for label in search.stuff), "--mode", mode, *options]
-        if threshold != default_threshold(search.entry, False, mode) and search.entry.family.gives_confidence:
+        default = default_threshold(search.entry, "--raw" in settings, mode)
+        if threshold != default and search.entry.family.gives_confidence:
             options += ["--threshold", f"{threshold:g}"]
         if self.is_cut_short(threshold):
             options += ["--top", str(search.top)]
@@ -82,9 +84,7 @@ class Result:
             options += ["--masks"]
         dashed = any(argument.startswith("-") for argument in arguments)
         words = [*options, "--", *arguments] if dashed else [*arguments, *options]
-        return shlex.join(
-            ["zoo", "segment" if mode else "ask" if search.task == Task.ASK else "predict", *words]
-        )
+        return shlex.join(["zoo", _COMMANDS.get(search.task, "predict"), *words])
 
 
 def data_url(image: Image.Image) -> str:

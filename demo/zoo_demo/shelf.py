@@ -21,7 +21,7 @@ from zoo.notes import logger
 from zoo.obtaining import download_folder, has_weights, is_on_disk, obtain
 from zoo.runtimes.choice import Choice
 from zoo_demo.files import bytes_in
-from zoo_demo.tasks import tasks_of
+from zoo_demo.tasks import Task, tasks_of
 
 # Beside its weights, a model holds working buffers and the features of recent images.
 _MEMORY_PER_WEIGHT_BYTE = 2
@@ -55,6 +55,7 @@ class Shelf:
             name: entry for name, entry in catalogue.entries.items() if tasks_of(entry) and has_weights(entry)
         }
         self.entries = offered | {first.entry.name: first.entry}
+        self.finders = [entry for entry in self.entries.values() if Task.FIND in tasks_of(entry)]
         self.provider_entry = cache(partial(provider_entry, catalogue))
         # It takes a place on the shelf like any other, so all the models share it.
         self._provider = Provider(

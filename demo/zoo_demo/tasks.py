@@ -69,3 +69,8 @@ def within_limits(queries: Sequence[str]) -> tuple[str, ...]:
     if (longest := max(map(len, listed), default=0)) > limits.QUERY_CHARACTERS:
         raise QueryError(f"A query has {longest:,} characters, and the limit is {limits.QUERY_CHARACTERS}.")
     return listed
+
+
+def within_range(threshold: float | None) -> float:
+    """The slider's number can be typed, or deleted."""
+    return min(max(float(threshold or 0), 0), 1)

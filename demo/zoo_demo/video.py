@@ -17,11 +17,10 @@ from zoo import video
 from zoo.detector import Detector
 from zoo.errors import ImageError, ZooError
 from zoo_demo import limits, views
-from zoo_demo.detect import within_range
 from zoo_demo.files import Upload
 from zoo_demo.form import EVENT, Form, at_once
 from zoo_demo.service import MODEL_QUEUE, Service, explain
-from zoo_demo.tasks import Task, read_text, tasks_of
+from zoo_demo.tasks import Task, read_text, within_range
 
 _START = views.hint(
     f"Add a video and say what to look for. Up to {limits.SEARCHED_FRAMES} of its frames are searched."
@@ -33,7 +32,6 @@ _SHOWN_SIDE = 1280
 class VideoTab:
     def __init__(self, service: Service, form: Form) -> None:
         self._service, self._shelf = service, service.shelf
-        self._entries = [entry for entry in self._shelf.entries.values() if Task.FIND in tasks_of(entry)]
         first = self._shelf.first.entry
         with gr.Row():
             self.model = gr.Dropdown(
@@ -56,7 +54,7 @@ class VideoTab:
         return gr.update(choices=self._choices())
 
     def _choices(self) -> list[tuple[str, str]]:
-        return views.model_choices(self._shelf, self._entries, brief=True)
+        return views.model_choices(self._shelf, self._shelf.finders, brief=True)
 
     def _threshold(self, name: object) -> float:
         return self._service.threshold(self._shelf.entry(name))

@@ -1,11 +1,12 @@
 """`zoo demo`."""
 
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
 from zoo.cli import options
-from zoo.errors import UsageError
+from zoo.errors import UsageError, ZooError
 
 
 def demo(
@@ -34,6 +35,8 @@ def demo(
         raise UsageError(f"--memory is {memory:g}, and must be more than 0.")
     if password == "":
         raise UsageError("The password is empty.")
+    if not find_spec("gradio"):
+        raise ZooError("The demo needs gradio, which is not installed. Run: pip install gradio")
     from zoo.runtimes.choice import Choice
     from zoo_demo.server import serve
 
