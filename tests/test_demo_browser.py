@@ -125,7 +125,7 @@ def test_example_threshold_new_query_and_downloads(page, owl):
     expect(labels(page)).to_have_text(["spoon"])
 
 
-def test_awkward_files_give_the_boxes_of_the_command_line(page, demo, tmp_path):
+def test_awkward_files_give_the_boxes_of_the_command_line(browser, owl, tmp_path):
     photo, exif = Image.open(samples.COFFEE), Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
     photo.rotate(90, expand=True).save(tmp_path / "rotated.jpg", exif=exif)
@@ -134,16 +134,18 @@ def test_awkward_files_give_the_boxes_of_the_command_line(page, demo, tmp_path):
     clear.paste((0, 0, 0, 0), (0, 0, 70, 400))
     clear.save(tmp_path / "clear.png")
     photo.save(tmp_path / "phone.heic")
-    names, client = ["rotated.jpg", "deep.png", "clear.png", "phone.heic"], demo.client()
-    # No other test's, since a phrase's last digit depends on the batch that first encoded it.
-    queries = ["coffee cup", "teaspoon"]
+    names = ["rotated.jpg", "deep.png", "clear.png", "phone.heic"]
+    printed = records(cli("predict", *names, "cup", "spoon", "-m", "owlvit-b32", "--json", cwd=tmp_path))
 
-    for expected in records(cli("predict", *names, *queries, "-m", "owlvit-b32", "--json", cwd=tmp_path)):
-        assert expected["detections"] and (expected["width"], expected["height"]) == (600, 400)
-        upload(page, tmp_path / expected["image"])
-        search(page, ", ".join(queries))
-        assert downloaded_record(page) == expected
-        assert predict(client, tmp_path / expected["image"], queries, "owlvit-b32") == expected
+    # A server of its own, since a phrase's last digit depends on the batch that first encoded it.
+    with running(tmp_path, "-m", "owlvit-b32") as demo, visiting(browser, demo.url) as page:
+        client = demo.client()
+        for expected in printed:
+            assert expected["detections"] and (expected["width"], expected["height"]) == (600, 400)
+            upload(page, tmp_path / expected["image"])
+            search(page, "cup, spoon")
+            assert downloaded_record(page) == expected
+            assert predict(client, tmp_path / expected["image"], ["cup", "spoon"]) == expected
 
 
 def test_the_page_explains_its_answer(page):
