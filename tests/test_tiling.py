@@ -133,3 +133,12 @@ def test_too_many_tiles_and_tiled_questions_are_refused(tmp_path):
         talkative.predict(scene((2000, 2000)), "red", tile=32)
     with pytest.raises(zoo.UsageError, match="no tiles"):
         talkative.ask(scene(), "What colour?", tile=True)
+
+
+def test_the_colour_of_what_only_a_tile_finds_is_judged_on_its_own_pixels(tmp_path):
+    settings = "judging = { pixels = 5 }"
+    detector, speck = toys.load(Boxes, tmp_path, settings, precision="float32"), (2014, 44, 2018, 48)
+    image = scene((6000, 100), red=[speck])
+    (found,) = detector.predict(image, "red dot", tile=200, threshold=0.5)
+    assert overlap(found.box, speck) > 0.5
+    assert not detector.predict(image, "green dot", tile=200, threshold=0.5)

@@ -31,7 +31,7 @@ from zoo.sources import ImageInput, Source
 from zoo.tiling import Merged, masks_in_tiles, run_tiles, tiles_for
 
 _REMEMBERED_PLANS = 64
-
+_TILED_SWATCH = 2048
 
 OnError = Callable[[ImageError], None] | None
 
@@ -207,9 +207,8 @@ class Detector:
     ) -> Iterator[Detections]:
         batch: list[Job] = []
         # A model that makes masks only from boxes comes back for the image's features.
-        twice = request.masks and self.entry.abilities & {Ability.MASKS, Ability.BOX_MASKS} == {
-            Ability.BOX_MASKS
-        }
+        abilities = self.entry.abilities
+        twice = request.masks and Ability.BOX_MASKS in abilities and Ability.MASKS not in abilities
         load = partial(self._engine.load, raw=request.plan.raw, remember=twice)
         for loading in loaded_ahead(images, load, self._engine.batch_size):
             try:
@@ -249,11 +248,13 @@ class Detector:
         return replace(found, scores=np.full(len(found), np.nan, np.float32))
 
     def _instances(self, job: Job, passes: Sequence[Result], request: Request) -> dict[str, Any]:
-        model, top = self._model, None if request.stuff else request.top
+        model, swatch, top = self._model, job.swatch, None if request.stuff else request.top
         if tiles := tiles_for(job.size, model.resolution, request.tile):
             passes = run_tiles(self._engine, job, passes, request.plan.passes, tiles)
             model = Merged(model.checkpoint, model.runtime)
-        evidence = Evidence(request.plan, passes, job.size, job.swatch)
+            if swatch:  # What only a tile finds is a speck in the usual one.
+                swatch = job.source.picture(resolution=_TILED_SWATCH).image
+        evidence = Evidence(request.plan, passes, job.size, swatch)
         chosen = answer(model, evidence, request.threshold, top, explain=request.explain)
         if request.stuff:
             chosen = without_stuff(chosen, request)
