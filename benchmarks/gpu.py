@@ -8,7 +8,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -22,7 +21,7 @@ from PIL import Image
 import standins
 import zoo
 from latency import direct_call, with_quick_images
-from measuring import QUERIES, medians, photos, report
+from measuring import QUERIES, medians, photos, report, seconds
 from support import ROOT, environment
 
 
@@ -55,9 +54,7 @@ def compare(kind: str, device: str, scratch: Path) -> None:
 
 def _second_run(run: Callable[[], object]) -> float:
     run()
-    start = time.perf_counter()
-    run()
-    return time.perf_counter() - start
+    return seconds(run)
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ from transformers import AutoModelForZeroShotObjectDetection, AutoProcessor
 
 import standins
 import zoo
-from measuring import QUERIES, medians, photos, report
+from measuring import QUERIES, medians, photos, precisions, report
 from support import OWL_REPO
 from zoo_atss_efl.lvis import lvis_classes
 
@@ -47,14 +47,13 @@ def with_quick_images(processor: Any, folder: Path) -> Any:
 
 def owlvit(scratch: Path) -> None:
     detector, processor = zoo.load("owlvit-b32"), AutoProcessor.from_pretrained(OWL_REPO)
-    half = "bfloat16" if detector.device == "cpu" else "float16"
     peers = {
         kind: direct_call(
             AutoModelForZeroShotObjectDetection.from_pretrained(OWL_REPO, dtype=kind),
             processor,
             detector.device,
         )
-        for kind in ("float32", half)
+        for kind in precisions(detector.device)
     }
     print(detector)
     paths = photos(81, scratch)
@@ -112,22 +111,21 @@ def families(scratch: Path, kinds: tuple[str, ...] = ("omdet", "owlv2", "groundi
         start = time.perf_counter()
         default = zoo.load(scratch / kind)
         print(f"{kind}: prepared in {time.perf_counter() - start:.1f} s; auto chose {default.precision}")
-        half = "bfloat16" if default.device == "cpu" else "float16"
         detectors = {
-            precision: zoo.load(scratch / kind, precision=precision) for precision in ("float32", half)
+            precision: zoo.load(scratch / kind, precision=precision)
+            for precision in precisions(default.device)
         }
         contenders = {
             precision: lambda path, detector=detector: detector.predict(path, QUERIES)
             for precision, detector in detectors.items()
         }
         # A detector of its own, so that it reuses no image features.
-        names_only = zoo.load(scratch / kind, precision=half)
+        fastest = precisions(default.device)[-1]
+        names_only = zoo.load(scratch / kind, precision=fastest)
         contenders["names"] = lambda path, detector=names_only: detector.predict(path, _NAMES)
         times = medians(
             {**contenders, "peer": direct_call(network, processor, default.device)}, photos(6, scratch)
         )
         for precision in detectors:
             report(f"{kind}, {precision}", times[precision], times["peer"], "transformers float32")
-        report(
-            f"{kind}, {half}, with no colour to judge", times["names"], times["peer"], "transformers float32"
-        )
+        report(f"{kind}, {fastest}, with no colour", times["names"], times["peer"], "transformers float32")

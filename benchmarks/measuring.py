@@ -33,10 +33,23 @@ def medians(contenders: Mapping[str, Callable[[Any], object]], inputs: Iterable[
     for item in inputs:
         for name, run in contenders.items():
             time.sleep(0.05)  # The other runtime's threads spin for a moment before they sleep.
-            start = time.perf_counter()
-            run(item)
-            times[name].append(time.perf_counter() - start)
-    return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
+            times[name].append(seconds(run, item))
+    return {name: statistics.median(taken[1:]) for name, taken in times.items()}
+
+
+def seconds(run: Callable[..., object], *arguments: Any) -> float:
+    start = time.perf_counter()
+    run(*arguments)
+    return time.perf_counter() - start
+
+
+def precisions(device: str) -> tuple[str, ...]:
+    """float32, and then half precision if the device has it."""
+    if device != "cpu":
+        return "float32", "float16"
+    from zoo.runtimes.converted import has_bfloat16
+
+    return ("float32", "bfloat16") if has_bfloat16() else ("float32",)
 
 
 def yardstick() -> float:

@@ -8,14 +8,14 @@ from pathlib import Path
 from PIL import Image
 
 import zoo
-from measuring import medians, yardstick
+from measuring import medians, precisions, yardstick
 from processes import ZOO, peak_memory
 from reference import standin
 from reference_cases import REFERENCE
 
 PHOTO = REFERENCE / "images/coffee.png"
 # Noise may fail the check that lets auto take bfloat16, so that is also asked for by name.
-SETTINGS = tuple(product(("torch", "openvino"), ("float32", "auto", "bfloat16")))
+SETTINGS = tuple(product(("torch", "openvino"), ("auto", *precisions("cpu"))))
 
 Forward = Callable[[zoo.Detector, Image.Image, int], object]
 """Gets a photo and a number that no earlier call had. In a query, the number makes the text stage run too."""

@@ -14,6 +14,7 @@ import demo
 import evaluation
 import exports
 import glip
+import interfaces
 import labelling
 import latency
 import masks
@@ -43,6 +44,7 @@ SECTIONS = {
     "labelling-memory": labelling.memory,
     "tiles": labelling.tiles,
     "distilling": labelling.distilling,
+    "interfaces": interfaces.jobs,
     "demo": demo.serving,
     "accuracy": accuracy.owlvit,
     "data-sets": accuracy.data_sets,
