@@ -84,9 +84,8 @@ class Engine:
         for waiting in groups.values():
             while waiting:
                 batch = waiting[: self.batch_size]
-                if found := self._attempt(
-                    partial(self._forward, [jobs[n] for n in batch], passes), len(batch)
-                ):
+                forward = partial(self._forward, [jobs[number] for number in batch], passes)
+                if found := self._attempt(forward, len(batch)):
                     results.update(zip(batch, found, strict=True))
                     waiting = waiting[len(batch) :]
         return [

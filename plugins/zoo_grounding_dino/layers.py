@@ -4,9 +4,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from zoo.nn import Attention, DeformableAttention, Fusion, FusionSide
-
-Shapes = list[tuple[int, int]]
+from zoo.nn import Attention, DeformableAttention, Fusion, FusionSide, Shapes
 
 
 def _fusion(layer: Any) -> Fusion:

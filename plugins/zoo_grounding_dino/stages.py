@@ -11,6 +11,7 @@ from zoo import WeightsError
 from zoo.nn import (
     Normalize,
     anchor_logits,
+    box_codes,
     cell_centres,
     cell_codes,
     example_features,
@@ -134,8 +135,7 @@ class MatchStage(nn.Module):
         for depth, layer in enumerate(self.decoder):
             if depth:
                 boxes = refine(boxes, self.box_heads[depth - 1](queries))
-            y_first = torch.cat([boxes[..., 1:2], boxes[..., :1], boxes[..., 2:]], dim=-1)
-            codes = self.box_positions(sine_code(y_first, self.width // 2))
+            codes = self.box_positions(box_codes(boxes, self.width))
             queries = layer(queries, codes, boxes, image, shapes, text)
         queries = self.norm(queries)
         logits = (queries @ text.transpose(1, 2)).float() * self.logit_scale + self.logit_bias

@@ -10,8 +10,8 @@ from zoo.nn import (
     PackedAttention,
     Shapes,
     anchor_logits,
+    box_codes,
     refine,
-    sine_code,
     take_rows,
     unit_length,
 )
@@ -103,8 +103,7 @@ class Decoder(nn.Module):
         for number, layer in enumerate(self.layers):
             if number:
                 boxes = refine(boxes, self.bbox_embed(queries))
-            y_first = torch.cat([boxes[..., 1:2], boxes[..., :1], boxes[..., 2:]], dim=-1)
-            codes = self.ref_point_head(sine_code(y_first, WIDTH // 2))
+            codes = self.ref_point_head(box_codes(boxes, WIDTH))
             queries = layer(queries, codes, boxes, visible, memory, shapes)
         with torch.autocast(memory.device.type, enabled=False):
             normed = self.decoder_norm(queries.float())

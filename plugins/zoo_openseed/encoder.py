@@ -4,7 +4,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from zoo.nn import DeformableAttention, Normalize, Shapes, cell_centres, cell_codes, flatten_maps
+from zoo.nn import (
+    IMAGENET_MEAN,
+    IMAGENET_STD,
+    DeformableAttention,
+    Normalize,
+    Shapes,
+    cell_centres,
+    cell_codes,
+    flatten_maps,
+)
 from zoo.nn.swin import SWIN_TINY, Swin, pad_to_multiple
 from zoo_openseed.sizes import PADDED_TO
 
@@ -15,8 +24,6 @@ STRIDES = (8, 16, 32, 64)
 POINTS = 4
 _DEPTH = 6
 _GROUPS = 32
-_IMAGENET_MEAN = (123.675, 116.28, 103.53)
-_IMAGENET_STD = (58.395, 57.12, 57.375)
 
 
 def _normed(channels: int, kernel: int, *, stride: int = 1, bias: bool = True) -> nn.Sequential:
@@ -40,7 +47,7 @@ class ImageEncoder(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         with torch.device("cpu"):  # No checkpoint holds these constants.
-            self.normalize = Normalize(_IMAGENET_MEAN, _IMAGENET_STD)
+            self.normalize = Normalize(IMAGENET_MEAN, IMAGENET_STD)
         self.backbone = Swin(SWIN_TINY)
         widths = self.backbone.widths[1:]
         self.input_proj = nn.ModuleList(

@@ -3,12 +3,13 @@
 The backbones are imported from `zoo.nn.resnet` and `zoo.nn.swin`, because torchvision and timm load slowly.
 """
 
+from zoo.anchors import Shapes
 from zoo.nn.attention import Attention, DeformableAttention
-from zoo.nn.boxes import Shapes, anchor_logits, cell_centres, paired_overlaps, refine
+from zoo.nn.boxes import anchor_logits, cell_centres, paired_overlaps, refine
 from zoo.nn.fpn import FeaturePyramid
 from zoo.nn.fusion import Fusion, FusionSide
 from zoo.nn.pixels import IMAGENET_MEAN, IMAGENET_STD, Normalize, example_pixels
-from zoo.nn.positions import cell_codes, sine_code
+from zoo.nn.positions import box_codes, cell_codes, sine_code
 from zoo.nn.pretrained import load_image_processor, load_network, load_tokenizer
 from zoo.nn.tensors import example_features, example_tokens, flatten_maps, take_rows, unit_length
 from zoo.nn.transformer import Encoder, PackedAttention
@@ -27,6 +28,7 @@ __all__ = [
     "PackedAttention",
     "Shapes",
     "anchor_logits",
+    "box_codes",
     "cell_centres",
     "cell_codes",
     "example_features",

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from zoo.nn.boxes import Shapes
+from zoo.anchors import Shapes
 
 
 class Attention(nn.Module):

@@ -1,12 +1,9 @@
 """Box proposals and their refinement, as in Deformable DETR. Boxes are (cx, cy, w, h), from 0 to 1."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 
-Shapes = Sequence[Sequence[int]]
-"""(height, width) of each level."""
+from zoo.anchors import Shapes
 
 # Stands for an infinite logit: its sigmoid is exactly 1, and arithmetic on it stays finite.
 _OUTSIDE = 1e4

@@ -24,3 +24,8 @@ def cell_codes(
         for size in (rows, columns)
     )
     return torch.cat(torch.broadcast_tensors(y[:, None], x[None, :]), dim=-1).flatten(0, 1)
+
+
+def box_codes(boxes: Tensor, width: int) -> Tensor:
+    """(..., 4) as (cx, cy, w, h) to (..., 2 * width), with y before x as in DAB-DETR (Liu et al., 2022)."""
+    return sine_code(torch.cat([boxes[..., 1:2], boxes[..., :1], boxes[..., 2:]], dim=-1), width // 2)

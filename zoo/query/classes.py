@@ -8,18 +8,8 @@ from zoo.errors import ConfigError, QueryError, suggestion
 from zoo.query.form import Attribute, Description, Thing
 from zoo.query.grammar import read
 from zoo.query.reading import plain, require_english
+from zoo.query.words import meanings
 
-_IRREGULAR_PLURALS = {
-    "child": "children",
-    "cactus": "cacti",
-    "die": "dice",
-    "foot": "feet",
-    "goose": "geese",
-    "mouse": "mice",
-    "ox": "oxen",
-    "person": "people",
-    "tooth": "teeth",
-}
 _PLURAL_ENDINGS = (("$", "s"), ("(?<=[sxzho])$", "es"), ("y$", "ies"), ("fe?$", "ves"), ("man$", "men"))
 _SINGULAR_ENDINGS = (("(?<!s)s$", ""), ("(?<=[sxzho])es$", ""), ("ies$", "y"))
 
@@ -88,7 +78,7 @@ def _index(classes: Sequence[str], entry: Entry) -> dict[str, set[int]]:
 def _inflections(name: str) -> set[str]:
     start, _, noun = name.rpartition(" ")
     forms = {re.sub(ending, other, noun) for ending, other in (*_PLURAL_ENDINGS, *_SINGULAR_ENDINGS)}
-    forms.add(_IRREGULAR_PLURALS.get(noun, noun))
+    forms |= {noun, *(plural for plural, one in meanings("plurals").items() if one == noun)}
     return {f"{start} {form}".strip() for form in forms}
 
 

@@ -6,10 +6,9 @@ Each function takes boxes (N, 4) and how surely each is such a thing (N,), and g
 import numpy as np
 
 from zoo.boxes import area, containment
+from zoo.model import Size
 from zoo.query.calibrating import sigmoid
 from zoo.query.form import Position
-
-Size = tuple[int, int]
 
 _SIZES = ("large", "small", "tall", "short")
 

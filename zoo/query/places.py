@@ -1,5 +1,7 @@
 """Reading where in the picture a thing is: "top left", "on the far right", "second from the bottom"."""
 
+from itertools import pairwise
+
 from zoo.query.form import Position
 from zoo.query.tokens import Tokens
 from zoo.query.words import meanings, words
@@ -57,6 +59,5 @@ def counts_from_a_side(tokens: Tokens) -> bool:
     """Whether "from the left" or its like is still to come, which makes an ordinal an order."""
     rest = [word for word in tokens.words[tokens.at :] if word != "the"]
     return any(
-        link in words("place_links") and word in meanings("directions")
-        for link, word in zip(rest, rest[1:], strict=False)  # noqa: RUF007
+        link in words("place_links") and word in meanings("directions") for link, word in pairwise(rest)
     )

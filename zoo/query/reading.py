@@ -29,12 +29,12 @@ def distinct(queries: Queries) -> tuple[str, ...]:
 def read_query_file(path: Path) -> list[str]:
     try:
         text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
+        if "\0" in text:  # UTF-16 without its mark is also valid UTF-8.
+            raise UnicodeError
+    except UnicodeError as error:
         raise ZooError(f"{path} is not UTF-8 text. Save it as UTF-8, with one query per line.") from error
     except OSError as error:
         raise ZooError(f"Cannot read {path}: {brief(error)}.") from error
-    if "\0" in text:  # UTF-16 without its mark is also valid UTF-8.
-        raise ZooError(f"{path} is not UTF-8 text. Save it as UTF-8, with one query per line.")
     if not (queries := [query for line in text.splitlines() if (query := line.strip())]):
         raise QueryError(f"{path} holds no queries.")
     return queries
