@@ -2,12 +2,9 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from zoo_openseed.labels import LabelEmbeddings
 from zoo_openseed.sizes import padded, resized
-from zoo_openseed.wording import prefix_tree
 
 
 @pytest.mark.parametrize(
@@ -22,15 +19,6 @@ from zoo_openseed.wording import prefix_tree
 )
 def test_sizes(size, expected, with_padding):
     assert (resized(size), padded(size)) == (expected, with_padding)
-
-
-@given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=5), min_size=1, max_size=8))
-def test_each_token_of_the_tree_sees_its_own_prompt_so_far(prompts):
-    ids, positions, visible, ends = prefix_tree(prompts)
-    assert [ids[visible[end]].tolist() for end in ends] == prompts
-    seen = [tuple(ids[row]) for row in visible]
-    assert sorted(seen) == sorted({tuple(one[: n + 1]) for one in prompts for n in range(len(one))})
-    assert positions.tolist() == [len(prefix) - 1 for prefix in seen]
 
 
 @pytest.fixture

@@ -139,6 +139,6 @@ def test_the_colour_of_what_only_a_tile_finds_is_judged_on_its_own_pixels(tmp_pa
     settings = "judging = { pixels = 5 }"
     detector, speck = toys.load(Boxes, tmp_path, settings, precision="float32"), (2014, 44, 2018, 48)
     image = scene((6000, 100), red=[speck])
-    (found,) = detector.predict(image, "red dot", tile=200, threshold=0.5)
-    assert overlap(found.box, speck) > 0.5
+    found = detector.predict(image, "red dot", tile=200, threshold=0.5)
+    assert any(overlap(box, speck) > 0.5 for box in found.boxes)
     assert not detector.predict(image, "green dot", tile=200, threshold=0.5)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from zoo.processing import Processing
     from zoo.resampling import resize_bilinear
     from zoo.runtimes.base import Runtime, Stage, to_numpy
-    from zoo.text import PhraseEncoder, parse_tokenizer
+    from zoo.text import PhraseEncoder, PrefixTree, parse_tokenizer
 
 __all__ = [
     "PROCESSOR",
@@ -40,6 +40,7 @@ __all__ = [
     "Model",
     "Pairs",
     "PhraseEncoder",
+    "PrefixTree",
     "Processing",
     "Runtime",
     "Scoring",
@@ -76,7 +77,7 @@ _HOMES = {
     "processing": ("Processing",),
     "resampling": ("resize_bilinear",),
     "runtimes.base": ("Runtime", "Stage", "to_numpy"),
-    "text": ("PhraseEncoder", "parse_tokenizer"),
+    "text": ("PhraseEncoder", "PrefixTree", "parse_tokenizer"),
 }
 
 

@@ -14,6 +14,7 @@ from zoo.plugin import (
     Limits,
     Pairs,
     PhraseEncoder,
+    PrefixTree,
     Processing,
     Runtime,
     Stage,
@@ -55,7 +56,7 @@ class OmDet(StagedModel):
     def encode_text(self, phrases: Sequence[str]) -> Any:
         *task, end = self.tokenizer.encode(f"Detect {', '.join(phrases)}.").ids
         # Only the raw protocol gets here with a sentence that has to be cut.
-        _, task_tokens = self.run("text", np.array([[*task[: _CONTEXT - 1], end]], np.int64))
+        _, task_tokens = self.run("text", *PrefixTree.of([[*task[: _CONTEXT - 1], end]]))
         return self.encode_labels(phrases), task_tokens
 
     def raw_selection(self, candidates: Candidates) -> Pairs:

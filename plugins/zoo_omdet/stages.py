@@ -10,10 +10,11 @@ from zoo.nn import (
     Attention,
     DeformableAttention,
     Normalize,
+    PhraseTower,
     anchor_logits,
     example_features,
     example_pixels,
-    example_tokens,
+    example_tree,
     flatten_maps,
     load_network,
     refine,
@@ -37,7 +38,7 @@ def build(checkpoint: Checkpoint) -> dict[str, Stage]:
         "image": Stage(ImageStage(network, processing), [[example_pixels(height, width)]]),
         "text": Stage(
             TextStage(network.language_backbone),
-            [[example_tokens(n, 3 + n, config.text_config.vocab_size)] for n in (2, 5)],
+            [example_tree(n, config.text_config.vocab_size) for n in (2, 5)],
             float32=True,
         ),
         "match": Stage(
@@ -67,13 +68,12 @@ class ImageStage(nn.Module):
 class TextStage(nn.Module):
     def __init__(self, backbone: Any) -> None:
         super().__init__()
-        self.tower, self.projection = backbone.model, backbone.text_projection
+        self.tower, self.projection = PhraseTower(backbone.model), backbone.text_projection
 
-    def forward(self, ids: Tensor) -> tuple[Tensor, Tensor]:
-        """One vector for each text, as labels use, and all its tokens, as the task uses."""
-        tokens = self.tower(ids)[0]
-        end_marks = take_rows(tokens, ids.argmax(dim=1, keepdim=True))[:, 0]
-        return end_marks @ self.projection, tokens
+    def forward(self, *tree: Tensor) -> tuple[Tensor, Tensor]:
+        """One vector for each text, as labels use, and all the tokens, as the one task sentence uses."""
+        end_marks, tokens = self.tower(*tree)
+        return end_marks @ self.projection, tokens[None]
 
 
 class MatchStage(nn.Module):

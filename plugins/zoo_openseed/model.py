@@ -16,6 +16,7 @@ from zoo.plugin import (
     Limits,
     MaskLogits,
     Pairs,
+    PrefixTree,
     Runtime,
     Size,
     Stage,
@@ -26,7 +27,7 @@ from zoo.plugin import (
 )
 from zoo_openseed.labels import LabelEmbeddings
 from zoo_openseed.sizes import SELECTED, SHORT_SIDE, frame, padded, resized
-from zoo_openseed.wording import Wording, prefix_tree
+from zoo_openseed.wording import Wording
 
 _DETECTIONS = 100
 # Selection compares each label with up to 24,000 cells. This many hold all of LVIS, and take 0.2 GB.
@@ -121,7 +122,7 @@ class OpenSeed(StagedModel):
         return MaskLogits(maps, padded=padded(size), content=resized(size), cubic=True)
 
     def _embed(self, label: str) -> np.ndarray:
-        return to_numpy(self.run("text", *prefix_tree(self.wording.prompts(label)))[0])
+        return to_numpy(self.run("text", *PrefixTree.of(self.wording.prompts(label)))[0])
 
     def _note_cuts(self, phrases: Sequence[str]) -> None:
         if cut := [phrase for phrase in phrases if self.wording.cuts(phrase)]:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from zoo.nn import PackedAttention, unit_length
+from zoo.nn import PackedAttention, attend_along_paths, unit_length
 
 TEXT_WIDTH = 512
 VOCABULARY = 49_408
@@ -19,9 +19,10 @@ class _Block(nn.Module):
         self.attn = PackedAttention(TEXT_WIDTH, _HEADS)
         self.c_fc, self.c_proj = nn.Linear(TEXT_WIDTH, 4 * TEXT_WIDTH), nn.Linear(4 * TEXT_WIDTH, TEXT_WIDTH)
 
-    def forward(self, tokens: Tensor, visible: Tensor) -> Tensor:
+    def forward(self, tokens: Tensor, paths: Tensor, places: Tensor) -> Tensor:
         normed = self.ln_1(tokens)
-        tokens = tokens + self.attn(normed, normed, normed, visible)
+        projected = self.attn.project(normed, normed, normed)
+        tokens = tokens + self.attn.out_proj(attend_along_paths(projected, _HEADS, paths, places))
         hidden = self.c_fc(self.ln_2(tokens))
         return tokens + self.c_proj(hidden * torch.sigmoid(1.702 * hidden))
 
@@ -35,10 +36,11 @@ class TextEncoder(nn.Module):
         self.ln_final = nn.LayerNorm(TEXT_WIDTH, _EPS)
         self.lang_proj = nn.Parameter(torch.empty(TEXT_WIDTH, TEXT_WIDTH))
 
-    def forward(self, ids: Tensor, positions: Tensor, visible: Tensor, ends: Tensor) -> tuple[Tensor]:
-        """From the `prefix_tree` of one label's prompts to its embedding, of unit length."""
-        tokens = (self.token_embedding(ids) + self.positional_embedding.index_select(0, positions))[None]
+    def forward(self, *tree: Tensor) -> tuple[Tensor]:
+        """From the `PrefixTree` of one label's prompts to its embedding, of unit length."""
+        ids, positions, paths, places, ends = tree
+        tokens = self.token_embedding(ids) + self.positional_embedding.index_select(0, positions)
         for block in self.resblocks:
-            tokens = block(tokens, visible[None, None])
-        prompts = unit_length(self.ln_final(tokens[0].index_select(0, ends)) @ self.lang_proj)
+            tokens = block(tokens, paths, places)
+        prompts = unit_length(self.ln_final(tokens.index_select(0, ends)) @ self.lang_proj)
         return (unit_length(prompts.mean(dim=0)),)

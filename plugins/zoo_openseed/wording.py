@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 from tokenizers import Tokenizer
 
 from zoo.plugin import Checkpoint, parse_tokenizer, remembered
@@ -44,24 +43,6 @@ class Wording:
     def _longest_lead(self) -> str:
         leads = (template.partition("{}")[0] for template in self.templates)
         return max(leads, key=lambda lead: len(self.tokenizer.encode(lead)))
-
-
-def prefix_tree(prompts: Sequence[Sequence[int]]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The prompts as one sequence, in which those that begin alike share their first tokens.
-
-    The encoder is causal, so this changes no result, and it leaves a third of the tokens of a padded batch.
-    Gives the tokens' ids and positions, which tokens each may see, and where each prompt ends.
-    """
-    nodes: dict[tuple[int, ...], int] = {}
-    paths = [
-        [nodes.setdefault(tuple(ids[: position + 1]), len(nodes)) for position in range(len(ids))]
-        for ids in prompts
-    ]
-    visible = np.zeros((len(nodes), len(nodes)), bool)
-    for path in paths:
-        visible[np.ix_(path, path)] = np.tri(len(path), dtype=bool)
-    ids, positions = np.array([(prefix[-1], len(prefix) - 1) for prefix in nodes], np.int64).T.copy()
-    return ids, positions, visible, np.array([path[-1] for path in paths], np.int64)
 
 
 def _read(checkpoint: Checkpoint) -> dict[str, Any]:

@@ -9,7 +9,15 @@ import transformers
 from PIL.Image import Image
 from torch import Tensor, nn
 
-from zoo.nn import Normalize, example_features, example_pixels, example_tokens, load_network, unit_length
+from zoo.nn import (
+    Normalize,
+    PhraseTower,
+    example_features,
+    example_pixels,
+    example_tree,
+    load_network,
+    unit_length,
+)
 from zoo.plugin import Checkpoint, Processing, Stage
 
 _EPS = 1e-6
@@ -30,9 +38,7 @@ def build(checkpoint: Checkpoint, prepare: Callable[[Image], np.ndarray]) -> dic
             [[pixels.float() if second else pixels]],
             int8=prepare,
         ),
-        "text": Stage(
-            TextStage(towers), [[example_tokens(n, 3 + n, text.vocab_size)] for n in (2, 5)], float32=True
-        ),
+        "text": Stage(TextStage(towers), [example_tree(n, text.vocab_size) for n in (2, 5)], float32=True),
         "match": Stage(
             MatchStage(), [[*features, example_features(n, text.hidden_size)] for n in (2, 5)], float32=True
         ),
@@ -60,10 +66,10 @@ class ImageStage(nn.Module):
 class TextStage(nn.Module):
     def __init__(self, towers: Any) -> None:
         super().__init__()
-        self.tower, self.projection = towers.text_model, towers.text_projection
+        self.tower, self.projection = PhraseTower(towers.text_model), towers.text_projection
 
-    def forward(self, ids: Tensor) -> tuple[Tensor]:
-        return (unit_length(unit_length(self.projection(self.tower(ids)[1])), _EPS),)
+    def forward(self, *tree: Tensor) -> tuple[Tensor]:
+        return (unit_length(unit_length(self.projection(self.tower(*tree)[0])), _EPS),)
 
 
 class MatchStage(nn.Module):

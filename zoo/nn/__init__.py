@@ -8,6 +8,7 @@ from zoo.nn.attention import Attention, DeformableAttention
 from zoo.nn.boxes import anchor_logits, cell_centres, paired_overlaps, refine
 from zoo.nn.fpn import FeaturePyramid
 from zoo.nn.fusion import Fusion, FusionSide
+from zoo.nn.phrases import PhraseTower, attend_along_paths, example_tree
 from zoo.nn.pixels import IMAGENET_MEAN, IMAGENET_STD, Normalize, example_pixels
 from zoo.nn.positions import box_codes, cell_codes, sine_code
 from zoo.nn.pretrained import load_image_processor, load_network, load_tokenizer
@@ -26,14 +27,17 @@ __all__ = [
     "FusionSide",
     "Normalize",
     "PackedAttention",
+    "PhraseTower",
     "Shapes",
     "anchor_logits",
+    "attend_along_paths",
     "box_codes",
     "cell_centres",
     "cell_codes",
     "example_features",
     "example_pixels",
     "example_tokens",
+    "example_tree",
     "flatten_maps",
     "load_image_processor",
     "load_network",

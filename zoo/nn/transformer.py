@@ -17,13 +17,15 @@ class PackedAttention(nn.Module):
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor, allowed: Tensor | None = None) -> Tensor:
         """`allowed` broadcasts to (batch, heads, queries, keys), and is false where a key is padding."""
-        parts = zip(
-            (queries, keys, values), self.in_proj_weight.chunk(3), self.in_proj_bias.chunk(3), strict=True
-        )
-        queries, keys, values = (self.by_head(functional.linear(*part)) for part in parts)
+        queries, keys, values = map(self.by_head, self.project(queries, keys, values))
         dropout = float(self.dropout * self.training)
         mixed = functional.scaled_dot_product_attention(queries, keys, values, allowed, dropout)
         return self.out_proj(mixed.transpose(1, 2).flatten(2))
+
+    def project(self, *inputs: Tensor) -> list[Tensor]:
+        """The queries, keys and values."""
+        parts = zip(inputs, self.in_proj_weight.chunk(3), self.in_proj_bias.chunk(3), strict=True)
+        return [functional.linear(*part) for part in parts]
 
     def by_head(self, tokens: Tensor) -> Tensor:
         return tokens.reshape(tokens.shape[0], -1, self.heads, self.head_width).transpose(1, 2)
