@@ -112,6 +112,8 @@ class Catalogue:
             names = [other.name for other in self.able_to(abilities)]
             others = ", ".join(names[:6]) + (" and more" if len(names) > 6 else "")
             advice = f"These do: {others}." if names else "No installed model does."
+            if lacking == [Ability.SEGMENTATION]:
+                advice += " The instance mode works with any model."
             raise UsageError(f"{entry.name} does not handle {' or '.join(lacking)}. {advice}")
 
     def _add_plugin(self, plugin: Plugin) -> None:
