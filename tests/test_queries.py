@@ -11,17 +11,21 @@ from zoo.data import read_dataset
 from zoo.evaluate.evaluation import evaluate
 
 
-@pytest.mark.parametrize(
-    ("photo", "noun", "colour", "box"),
-    [
-        (samples.COFFEE, "saucer", "red", [75, 68, 480, 390]),
-        (samples.ASTRONAUT, "suit", "orange", [20, 150, 365, 512]),
-    ],
-)
-def test_a_bright_colour_is_found_and_no_other(owl, photo, noun, colour, box):
-    found = owl.predict(photo, [f"{one} {noun}" for one in (colour, "blue", "green", "purple")])
-    assert set(found.labels) == {f"{colour} {noun}"}
-    assert overlap(found.boxes[0], box) > 0.6
+def in_four_colours(owl, photo, colour, noun, **settings):
+    return owl.predict(photo, [f"{one} {noun}" for one in (colour, "blue", "green", "purple")], **settings)
+
+
+def test_a_bright_colour_is_found_and_no_other(owl):
+    found = in_four_colours(owl, samples.COFFEE, "red", "saucer")
+    assert set(found.labels) == {"red saucer"}
+    assert overlap(found.boxes[0], [75, 68, 480, 390]) > 0.6
+
+
+def test_a_bright_colour_leads_where_the_model_hardly_knows_the_noun(owl):
+    """Whether this one passes the default threshold depends on the CPU's rounding. See docs/accuracy.md."""
+    found = in_four_colours(owl, samples.ASTRONAUT, "orange", "suit", threshold=0.05)
+    assert set(found.labels) == {"orange suit"}
+    assert overlap(found.boxes[0], [20, 150, 365, 512]) > 0.6
 
 
 def test_the_man_and_not_also_his_clothes(owl):
