@@ -1,15 +1,13 @@
 """The files that a visitor takes away, made when asked for and at the image's full size."""
 
-import re
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from zipfile import ZipFile
 
+from zoo.crops import named_crops
 from zoo.detections import Detections
+from zoo.drawing import picture_format
 from zoo.label_maps import legend_path
-from zoo.sources import Source
-from zoo_demo.results import cut_out
 
 
 def _write_json(found: Detections, path: Path) -> None:
@@ -21,14 +19,10 @@ def _write_csv(found: Detections, path: Path) -> None:
 
 
 def _write_crops(found: Detections, path: Path) -> None:
-    found = replace(found, source=Source(None, found.picture()))
     with ZipFile(path, "w") as archive:
-        for row, label in enumerate(found.labels):
-            # Only letters and digits of a label, so that it is never a path or a formula.
-            name = "-".join([f"{row + 1:03d}", *re.findall(r"[A-Za-z0-9]+", label[:60])])
-            suffix, kind = ("jpg", "JPEG") if found.masks is None else ("png", "PNG")
-            with archive.open(f"{name}.{suffix}", "w") as file:
-                cut_out(found[row : row + 1]).save(file, kind, quality=95, compress_level=3)
+        for name, crop in named_crops(found):
+            with archive.open(name, "w") as file:
+                crop.save(file, picture_format(Path(name)), quality=95, compress_level=3)
 
 
 def _write_label_map(found: Detections, path: Path) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from zoo.catalogue import Entry
+from zoo.crops import cut_out
 from zoo.detections import Detections
 from zoo.masks import Masks
 from zoo.query.explaining import Explanation
@@ -106,11 +107,6 @@ def _at_page_size(found: Detections) -> Detections:
     boxes = found.boxes * np.array([width / found.width, height / found.height] * 2)
     source = Source(None, picture.resize(size))
     return replace(found, boxes=boxes, masks=masks, width=width, height=height, source=source)
-
-
-def cut_out(one: Detections) -> Image.Image:
-    """A single detection's mask, or else its box. All of them at once could fill the memory."""
-    return (one.crops() if one.masks is None else one.cutouts())[0]
 
 
 def _thumbnail(one: Detections) -> str:

@@ -17,8 +17,9 @@ _PROGRESS_SECONDS = 0.25
 
 HEADER = """<header class="masthead"><h1>Detector zoo</h1>
 <p>Find things in pictures by describing them.</p></header>"""
-LIMITS = f"""<p class="quiet">Up to {limits.UPLOAD_MB} MB, {limits.MEGAPIXELS} megapixels and {limits.QUERIES}
-queries. An upload is deleted {limits.KEPT_MINUTES} minutes after its last use.</p>"""
+LIMITS = f"""<p class="quiet">Up to {limits.UPLOAD_MB} MB, {limits.MEGAPIXELS} megapixels
+({limits.VIDEO_MEGAPIXELS} in a video) and {limits.QUERIES} queries.
+An upload is deleted {limits.KEPT_MINUTES} minutes after its last use.</p>"""
 
 
 def hint(text: str) -> str:

@@ -40,6 +40,10 @@ def predict(
     as_json: options.Json = False,
     as_csv: options.Csv = False,
     save: options.Save = None,
+    crops: Annotated[
+        str | None,
+        typer.Option(help="Save each box, or with --masks each cut-out, into a new folder.", metavar="DIR"),
+    ] = None,
     model: options.Model = None,
     weights: options.Weights = None,
     raw: options.Raw = False,
@@ -57,7 +61,7 @@ def predict(
         raise UsageError("The caption is empty.")
     settings: dict[str, Any] = {"threshold": threshold, "top": top, "raw": raw, "masks": masks}
     settings |= {"rivals": rivals, "explain": explain, "tile": options.tiling(tile, tile_size)}
-    run = Run(sources, save, every=every, as_json=as_json, as_csv=as_csv)
+    run = Run(sources, save, crops=crops, every=every, as_json=as_json, as_csv=as_csv)
     needed = {Ability.CAPTIONS} if caption else set()
     detector = options.load(
         model, weights, device, precision, runtime, needed, has_text=bool(queries or caption)

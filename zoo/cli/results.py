@@ -1,6 +1,7 @@
 """What the commands that look at images share: finding them, and printing and saving each result."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -24,11 +25,12 @@ class Run:
         save: str | None,
         label_map: str | None = None,
         *,
+        crops: str | None = None,
         every: int = 1,
         as_json: bool = False,
         as_csv: bool = False,
     ) -> None:
-        from zoo.cli.saving import destinations, without_earlier_pictures
+        from zoo.cli.saving import Places, crop_folders, destinations, without_earlier_pictures
 
         if as_json and as_csv:
             raise UsageError("Choose --json or --csv, and not both.")
@@ -40,10 +42,13 @@ class Run:
             if place is not None:
                 inputs = without_earlier_pictures(inputs, place)
         self._inputs = inputs
-        self._pictures = destinations(inputs, save) if save is not None else {}
-        self._maps = destinations(inputs, label_map, maps=True) if label_map is not None else {}
-        drawn = {path.resolve() for path in self._pictures.values()}
-        if both := [path for path in self._maps.values() if path.resolve() in drawn]:
+        self._places = Places(
+            pictures={} if save is None else destinations(inputs, save),
+            maps={} if label_map is None else destinations(inputs, label_map, maps=True),
+            crops={} if crops is None else crop_folders(inputs, crops),
+        )
+        drawn = {path.resolve() for path in self._places.pictures.values()}
+        if both := [path for path in self._places.maps.values() if path.resolve() in drawn]:
             raise UsageError(f"--save and --map would both write {both[0]}. Name another place for one.")
 
     def report(self, error: ZooError) -> None:
@@ -65,14 +70,20 @@ class Run:
     def show(self, results: Iterable["Detections"]) -> None:
         from zoo.cli.saving import Saver
 
-        with progress(self._count()) as advance, Saver(self._pictures, self._maps, self.report) as saver:
-            for number, found in enumerate(results):
+        totals, images = Counter[str](), 0
+        with progress(self._count()) as advance, Saver(self._places, self.report) as saver:
+            for images, found in enumerate(results, 1):
+                totals.update(found.labels)
                 if self._as_csv:
-                    print(found.to_csv(header=not number), end="", flush=True)
+                    print(found.to_csv(header=images == 1), end="", flush=True)
                 else:
                     print(found.to_json() if self._as_json else _describe(found), flush=True)
                 saver.save(found)
                 advance()
+        if images > 1 and not (self._as_json or self._as_csv):
+            print(f"{totals.total():,} found in {images:,} images")
+            if totals:
+                print(table(totals.most_common(), right=[1], indent="  "))
         if self.failed:
             raise typer.Exit(1)
 

@@ -1,15 +1,16 @@
-"""Where `--save` puts each picture or video, and putting it there."""
+"""Where `--save`, `--map` and `--crops` put each file, and putting it there."""
 
 import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple
 
+from zoo.crops import named_crops
 from zoo.detections import Detections
-from zoo.drawing import drawn_by_zoo, picture_format
+from zoo.drawing import drawn_by_zoo, picture_format, save_picture
 from zoo.errors import UsageError, ZooError
 from zoo.folders import MEDIA_SUFFIXES, VIDEO_SUFFIXES, Input
 from zoo.label_maps import require_png
@@ -18,25 +19,34 @@ _KEPT_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
 _DOCUMENT_SUFFIXES = {".csv", ".html", ".json", ".jsonl", ".pdf", ".svg", ".txt"}
 
 
+class Places(NamedTuple):
+    """By the name of each source. Those that were not asked for are empty."""
+
+    pictures: Mapping[str, Path]
+    maps: Mapping[str, Path]
+    crops: Mapping[str, Path]
+
+
 class Saver(ExitStack):
     """A video is finished when the next source begins, or the block ends."""
 
-    def __init__(
-        self, pictures: Mapping[str, Path], maps: Mapping[str, Path], on_error: Callable[[ZooError], None]
-    ) -> None:
+    def __init__(self, places: Places, on_error: Callable[[ZooError], None]) -> None:
         super().__init__()
-        self._pictures, self._maps, self._on_error = pictures, maps, on_error
+        self._places, self._on_error = places, on_error
         self._add_frame: Any = None
 
     def save(self, found: Detections) -> None:
         if not found.frame:
             self._add_frame = None
             self._attempt(self.close)
-        if self._pictures:
+        pictures, maps, crops = (places.get(str(found.image)) for places in self._places)
+        if pictures:
             write = found.save if found.frame is None else partial(self._save_frame, found)
-            self._attempt(partial(write, self._pictures[str(found.image)]))
-        if self._maps:
-            self._attempt(partial(found.save_label_map, self._maps[str(found.image)]))
+            self._attempt(partial(write, pictures))
+        if maps:
+            self._attempt(partial(found.save_label_map, maps))
+        if crops:
+            self._attempt(partial(_save_crops, found, crops))
 
     def _save_frame(self, found: Detections, path: Path) -> None:
         from zoo.video import writing
@@ -86,7 +96,7 @@ def destinations(inputs: Sequence[Input], save: str, *, maps: bool = False) -> d
     elif target.is_file():
         raise UsageError(f"Cannot save into {save}: it is a file, not a folder.")
     else:
-        paths = _in_folder(inputs, target, maps)
+        paths = _in_folder(inputs, target, _map_name if maps else _picture_name)
     sources = {_identity(item.name) for item in inputs} - {None}
     for path in paths.values():
         if _identity(path) in sources:
@@ -96,6 +106,22 @@ def destinations(inputs: Sequence[Input], save: str, *, maps: bool = False) -> d
                 f"{option} would overwrite {path}, which the zoo did not draw. Name another place."
             )
     return paths
+
+
+def crop_folders(inputs: Sequence[Input], crops: str) -> dict[str, Path]:
+    """A new folder for each input, so that no crop replaces a file or lies among those of another run."""
+    target = Path(crops)
+    if target.is_file():
+        raise UsageError(f"Cannot save crops into {crops}: it is a file, not a folder.")
+    if target.is_dir() and any(target.iterdir()):
+        raise UsageError(f"--crops needs a new or empty folder, and {crops} is not empty.")
+    return _in_folder(inputs, target, _crops_name)
+
+
+def _save_crops(found: Detections, folder: Path) -> None:
+    moment = "" if found.frame is None else f"frame{found.frame:06d}-"
+    for name, crop in named_crops(found):
+        save_picture(crop, folder / f"{moment}{name}")
 
 
 def without_earlier_pictures(inputs: Sequence[Input], save: str) -> list[Input]:
@@ -109,17 +135,28 @@ def without_earlier_pictures(inputs: Sequence[Input], save: str) -> list[Input]:
     return [item for item in inputs if not is_earlier(item)] or list(inputs)
 
 
-def _in_folder(inputs: Sequence[Input], folder: Path, maps: bool) -> dict[str, Path]:
+def _crops_name(item: Input) -> PurePath:
+    return item.short_name.with_name(item.short_name.stem.strip(".") or "image")  # Never "..".
+
+
+def _map_name(item: Input) -> PurePath:
+    return item.short_name.with_suffix(".png")
+
+
+def _picture_name(item: Input) -> PurePath:
+    name = item.short_name
+    if item.is_video:
+        return name.with_suffix(".mp4")
+    return name if name.suffix.lower() in _KEPT_SUFFIXES else name.with_name(f"{name.name}.jpg")
+
+
+def _in_folder(
+    inputs: Sequence[Input], folder: Path, name_for: Callable[[Input], PurePath]
+) -> dict[str, Path]:
     paths: dict[str, Path] = {}
     uses: Counter[str] = Counter()  # Without case, as some file systems compare names.
     for item in inputs:
-        name = item.short_name
-        if maps:
-            name = name.with_suffix(".png")
-        elif item.is_video:
-            name = name.with_suffix(".mp4")
-        elif name.suffix.lower() not in _KEPT_SUFFIXES:
-            name = name.with_name(f"{name.name}.jpg")
+        name = name_for(item)
         while uses[key := str(name).casefold()]:
             uses[key] += 1
             name = name.with_stem(f"{name.stem}-{uses[key]}")
