@@ -169,6 +169,36 @@ def test_a_query_file_in_another_encoding_is_refused(tmp_path, encoding):
         read_query_file(tmp_path / "q.txt")
 
 
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("q.csv", 'cup,\r\n,\r\n"spoon, metal",\r\n"""no parking"" sign",\r\n'),
+        ("q.csv", 'cup;\n""\n"spoon, metal"\n"""no parking"" sign"'),
+        ("q.txt", 'cup\t\r\n\t\r\n"spoon, metal"\t\r\n"""no parking"" sign"\t\r\n'),
+        ("q.txt", 'cup\nspoon, metal\n"no parking" sign\n'),
+    ],
+)
+def test_a_spreadsheets_column_reads_as_a_typed_file(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content.encode("utf-8-sig"))
+    assert read_query_file(tmp_path / name) == ["cup", "spoon, metal", '"no parking" sign']
+
+
+def test_a_query_file_of_several_columns_is_refused(tmp_path):
+    (tmp_path / "q.csv").write_text("cup\nspoon,3\n")
+    with pytest.raises(zoo.QueryError, match=r"Line 2 .* 2 columns"):
+        read_query_file(tmp_path / "q.csv")
+
+
+def test_totals_and_crops(owl, photos, tmp_path):
+    command = "predict", photos, "cup", "--threshold", 0, "--top", 1, "--crops", tmp_path / "cups", *OWL
+    assert cli(*command).stdout.endswith("3 found in 3 images\n  cup  3\n")
+    crops = {path.relative_to(tmp_path / "cups").as_posix(): path for path in tmp_path.glob("cups/**/*.jpg")}
+    assert crops.keys() == {"a/one/001-cup.jpg", "b/one/001-cup.jpg", "café two/001-cup.jpg"}
+    (expected,) = owl.predict(photos / "a/one.jpg", "cup", threshold=0, top=1).crops()
+    assert Image.open(crops["a/one/001-cup.jpg"]).size == expected.size
+    assert_one_line_error(cli(*command), 2, "not empty")
+
+
 def test_list_and_info(owl):
     (listed,) = records(cli("list", "--json"))
     models = {record["name"]: record for record in listed}

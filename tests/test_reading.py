@@ -43,6 +43,8 @@ READINGS = {
     "tourist holding a camera": "tourist | relation: holding: camera",
     "boy who is not jumping": "boy | description: not jumping",
     "Please show me the cat": "cat",
+    "How many red cups are there?": "cups | colour: red",
+    "how many cats are there on the sofa": "cats | relation: on: sofa",
     "can you find two cats?": "cats | count: 2",
     "cat, dog or white rabbit": "cat | target: dog | target: rabbit | colour: white",
     "man in a hat and woman in a scarf": "man | relation: in: hat | target: woman | relation: in: scarf",

@@ -14,6 +14,8 @@ IMAGE_SUFFIXES = frozenset(
 )
 VIDEO_SUFFIXES = frozenset(".3gp .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .webm .wmv".split())
 MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
+LABEL_RUN = ".zoo"
+"""The folder in which a labelling run keeps its progress."""
 
 
 class Input(NamedTuple):

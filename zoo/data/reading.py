@@ -19,6 +19,7 @@ from zoo.data.voc import read_voc
 from zoo.data.walking import child, entries, files_in
 from zoo.data.yolo import class_file, read_yolo
 from zoo.errors import UsageError
+from zoo.folders import LABEL_RUN
 
 _MAIN_FILES = ("instances", "annotations", "_annotations.coco", "refs", "labels", "result")
 _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
@@ -126,6 +127,8 @@ def _read_folder(folder: Path, wanted: Wanted) -> Dataset:
         return _read_one_of(folder, files, wanted)
     if child(folder, "labels"):
         raise DataError(f"{folder} looks like YOLO, but has no data.yaml or classes.txt to name its classes.")
+    if (folder / LABEL_RUN).is_dir():
+        raise DataError(f"{folder} has not been labelled to its end. Run the command that began it again.")
     raise DataError(f"{folder} holds no data set that the zoo reads: {_FORMATS}.")
 
 

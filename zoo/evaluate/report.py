@@ -78,7 +78,10 @@ def verdict(contenders: Sequence[Contender]) -> str:
     lead = best.summary[name] - others[0].summary[name]
     noise = margin(best.resampled[name] - others[0].resampled[name])
     by = f"{lead:.3f} \u00b1 {noise:.3f} {name}"
-    if lead > noise and sum(len(part.dataset) for part in best.parts.values()) >= _FEWEST_IMAGES:
+    if lead > noise and sum(len(part.dataset) for part in best.parts.values()) < _FEWEST_IMAGES:
+        leads = f"{best.name} leads {others[0].name} by {lead:.3f} {name}"
+        return f"{leads}, but a verdict takes at least {_FEWEST_IMAGES} images."
+    if lead > noise:
         return f"{best.name} is best here: it leads {others[0].name} by {by}."
     return f"These images cannot tell {best.name} from {others[0].name}: they differ by {by}."
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from zoo.cache import file_digest
 from zoo.data.records import some
 from zoo.errors import ImageError, UsageError
-from zoo.folders import Input, is_url
+from zoo.folders import LABEL_RUN, Input, is_url
 from zoo.labelling.planning import Backlog, Task
 from zoo.labelling.working import Annotator, Outcome, Work
-from zoo.labelling.workspace import STATE, Workspace
+from zoo.labelling.workspace import Workspace
 from zoo.notes import note
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def on_this_machine(detector: "Detector") -> Runner:
 
 def outside(inputs: Sequence[Input], out: Path, names: Iterable[str]) -> list[Input]:
     """An output folder within a source must not feed one run's images to the next."""
-    if not (out / STATE).is_dir():
+    if not (out / LABEL_RUN).is_dir():
         return list(inputs)
     own = [(out / name).resolve() for name in names]
     verdicts: dict[Path, bool] = {}

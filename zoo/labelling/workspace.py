@@ -12,10 +12,9 @@ from typing import Any, NamedTuple
 from zoo.data.records import some
 from zoo.errors import UsageError, ZooError
 from zoo.files import flush
-from zoo.folders import natural_order
+from zoo.folders import LABEL_RUN, natural_order
 from zoo.journal import Journal, MixedRunError
 
-STATE = ".zoo"
 _PUBLISHED = "/published"
 
 Record = dict[str, Any]
@@ -59,7 +58,7 @@ class Workspace:
     """People correct a data set where it lies, so nothing that they changed or deleted is undone."""
 
     def __init__(self, folder: Path, results: Journal, files: Journal) -> None:
-        self.folder, self.staging = folder, folder / STATE / "staging"
+        self.folder, self.staging = folder, folder / LABEL_RUN / "staging"
         self.edited: list[str] = []
         """The files that `write` left alone."""
         self._results, self._files = results, files
@@ -72,14 +71,16 @@ class Workspace:
         """`run` is as for a `Journal`. `names` are the files and subfolders that will be written."""
         check_folder(folder, names)
         with ExitStack() as stack:
-            files = stack.enter_context(Journal.open(folder / STATE / "files", {}))
+            files = stack.enter_context(Journal.open(folder / LABEL_RUN / "files", {}))
             fresh = fresh or not _first_in_use(folder, names)  # `rm -r DIR/*` leaves the hidden records.
             if fresh:
                 _remove_earlier_run(folder, files)
             if not files:
                 _require_unused(folder, names)
             try:
-                results = stack.enter_context(Journal.open(folder / STATE / "results", run, restart=fresh))
+                results = stack.enter_context(
+                    Journal.open(folder / LABEL_RUN / "results", run, restart=fresh)
+                )
             except MixedRunError as error:
                 raise ZooError(
                     f"{folder} was labelled by another run, which differs in {error.differences}. "
@@ -194,7 +195,7 @@ def check_folder(folder: Path, names: Collection[str]) -> None:
     """What can be refused before a model is loaded."""
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"Cannot write a data set into {folder}: it is a file, not a folder.")
-    if not (folder / STATE).is_dir():
+    if not (folder / LABEL_RUN).is_dir():
         _require_unused(folder, names)
 
 
@@ -230,7 +231,7 @@ def _remove_earlier_run(folder: Path, files: Journal) -> None:
             f"--fresh would delete {some(last)}, whose sources have gone or changed. "
             "Name another --out, or delete them first."
         )
-    (folder / STATE / "results").unlink(missing_ok=True)
+    (folder / LABEL_RUN / "results").unlink(missing_ok=True)
     parents = set[Path]()
     for path, _ in written():
         path.unlink(missing_ok=True)

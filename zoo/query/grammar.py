@@ -1,5 +1,6 @@
 """Reading a whole query: its target, then clause after clause."""
 
+import re
 from dataclasses import replace
 
 from zoo.errors import QueryError
@@ -11,6 +12,7 @@ from zoo.query.tokens import Tokens
 from zoo.query.words import is_a, meanings, singular, words
 
 _MAX_WORDS = 80
+_END_OF_COUNTING = re.compile(r"^(how many .+?) (?:are there|(?:can|do) you see)\b")
 _JOINERS = ("and", "but", "or", ",")
 _RELATION_OF_PLACE = {"top": "on", "bottom": "inside", "middle": "inside", "back": "inside"}
 _ACCESSORIES = ("wears", "has")
@@ -24,7 +26,7 @@ def read(query: str) -> list[Thing]:
     text = plain(query)
     if " " not in text or "(" in text or text.count(" ") >= _MAX_WORDS:
         return []
-    tokens = Tokens(text)
+    tokens = Tokens(_END_OF_COUNTING.sub(r"\1", text))
     is_request, start = _skip_request(tokens), tokens.at
     targets: list[Thing] = []
     while tokens:

@@ -1,5 +1,6 @@
 """Queries as users type and store them."""
 
+import csv
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -35,9 +36,23 @@ def read_query_file(path: Path) -> list[str]:
         raise ZooError(f"{path} is not UTF-8 text. Save it as UTF-8, with one query per line.") from error
     except OSError as error:
         raise ZooError(f"Cannot read {path}: {brief(error)}.") from error
-    if not (queries := [query for line in text.splitlines() if (query := line.strip())]):
+    queries = []
+    for number, line in enumerate(text.splitlines(), 1):
+        if len(cells := _cells(line, "," if path.suffix.lower() == ".csv" else "\t")) > 1:
+            raise QueryError(f"Line {number} of {path} has {len(cells)} columns. Keep one query per line.")
+        queries += cells
+    if not queries:
         raise QueryError(f"{path} holds no queries.")
     return queries
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    """A spreadsheet quotes a cell that has a comma, and fills a row with the separators of empty cells."""
+    try:
+        cells = next(csv.reader([line.strip()], delimiter=separator, strict=True))
+    except csv.Error:  # The quotes are the query's own, as in '"no parking" sign'.
+        cells = [line]
+    return [text for cell in cells if (text := cell.strip().rstrip(",;").rstrip())]
 
 
 def plain(query: str) -> str:
