@@ -14,8 +14,9 @@ from reference import standin
 from reference_cases import REFERENCE
 
 PHOTO = REFERENCE / "images/coffee.png"
+_CPU = precisions("cpu")
 # Noise may fail the check that lets auto take bfloat16, so that is also asked for by name.
-SETTINGS = tuple(product(("torch", "openvino"), ("auto", *precisions("cpu"))))
+SETTINGS = tuple(product(("torch", "openvino"), ("auto", *_CPU) if "bfloat16" in _CPU else _CPU))
 
 Forward = Callable[[zoo.Detector, Image.Image, int], object]
 """Gets a photo and a number that no earlier call had. In a query, the number makes the text stage run too."""

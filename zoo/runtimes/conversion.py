@@ -39,6 +39,7 @@ def _convert(stage: Stage, path: Path) -> dict[str, Any]:
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         traced = torch.jit.trace(module, first, check_trace=False)
         graph = openvino.convert_model(traced, example_input=first, input=_input_shapes(stage))
+        _fold_constants(graph)
         _keep_coordinates_exact(graph)
         expected = module(*last)
     saved = save_graph(graph, path)
@@ -63,6 +64,13 @@ def _agree(actual: np.ndarray, expected: np.ndarray) -> bool:
         return False
     # Not all of them: rounding may swap near-equal rows in a top-k selection.
     return bool(np.isclose(actual, expected, rtol=1e-3, atol=1e-3 * np.abs(expected).mean()).mean() > 0.95)
+
+
+def _fold_constants(graph: Any) -> None:
+    """Or every process would, as it loads the graph. Resizing a position embedding can take many seconds."""
+    passes = openvino.passes.Manager()
+    passes.register_pass(openvino.passes.ConstantFolding())
+    passes.run_passes(graph)
 
 
 def _keep_coordinates_exact(graph: Any) -> None:

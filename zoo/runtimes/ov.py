@@ -5,6 +5,6 @@ import sys
 # Importing openvino sends a usage event, and converting sends more, unless its telemetry package is missing.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 
-import openvino  # noqa: E402
+import openvino.passes  # noqa: E402
 
 __all__ = ["openvino"]
