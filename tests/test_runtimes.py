@@ -20,6 +20,7 @@ from zoo import cache, checkpoint, samples
 from zoo.plugin import Stage, StagedModel
 from zoo.precision import agrees_on_samples
 from zoo.runtimes.choice import Choice
+from zoo.runtimes.conversion import convert_stages
 from zoo.runtimes.converted import has_bfloat16, has_int8
 
 
@@ -192,6 +193,18 @@ def test_a_stage_that_converts_wrongly_runs_in_pytorch(tmp_path, caplog):
         found = toys.load(HalfConvertible, tmp_path, precision="float32").predict(toys.painted(), "white")
         assert list(found) == [("white", pytest.approx(1), (0, 0, 400, 200))]
     assert caplog.text.count("did not convert") == 1 and "'image'" in caplog.text
+
+
+class ResizesAConstant(nn.Module):
+    def forward(self, values):
+        return (
+            values + nn.functional.interpolate(torch.eye(3)[None, None], values.shape[2:], mode="bicubic"),
+        )
+
+
+def test_what_is_constant_is_computed_when_converting(tmp_path):
+    manifest = convert_stages({"only": Stage(ResizesAConstant(), [[torch.ones(1, 1, 8, 8)]])}, tmp_path)
+    assert 'type="Interpolate"' not in (tmp_path / manifest["only"]["file"]).read_text()
 
 
 @pytest.mark.skipif(not has_bfloat16(), reason="this CPU has no bfloat16")

@@ -16,6 +16,7 @@ from zoo.runtimes.converted import Graph, save_graph
 from zoo.runtimes.ov import openvino
 
 _KEEP_FLOAT32 = "precise_0"  # OpenVINO 2027 drops this mark, hence the cap in pyproject.toml.
+_KEEP_OPEN = "DisableConstantFolding_0"
 _MATRIX_PRODUCTS = {"MatMul", "Convolution", "GroupConvolution", "ScaledDotProductAttention"}
 
 
@@ -68,6 +69,10 @@ def _agree(actual: np.ndarray, expected: np.ndarray) -> bool:
 
 def _fold_constants(graph: Any) -> None:
     """Or every process would, as it loads the graph. Resizing a position embedding can take many seconds."""
+    for node in graph.get_ops():
+        # The converter keeps even fixed shapes open, for those who would resize the graph.
+        if node.get_type_name() == "ShapeOf" and _KEEP_OPEN in node.get_rt_info():
+            del node.get_rt_info()[_KEEP_OPEN]
     passes = openvino.passes.Manager()
     passes.register_pass(openvino.passes.ConstantFolding())
     passes.run_passes(graph)
