@@ -106,9 +106,5 @@ def _many_queries(detector: zoo.Detector, photo: Path, scratch: Path) -> None:
     names = [name.replace("_", " ") for name in lvis_classes()]
     (listed := scratch / "names.txt").write_text("\n".join(names))
     command = partial(run, *ZOO, "predict", photo, "--queries", listed, "-m", _MODEL)
-    runs = {
-        "Python": partial(detector.predict, photo, names),
-        "command line": command,
-        "command line again": command,
-    }
+    runs = {"Python": partial(detector.predict, photo, names), "command line": command}
     _show("1,203 new queries", {name: seconds(once) for name, once in runs.items()})
