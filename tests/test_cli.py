@@ -173,7 +173,7 @@ def test_a_query_file_in_another_encoding_is_refused(tmp_path, encoding):
     ("name", "content"),
     [
         ("q.csv", 'cup,\r\n,\r\n"spoon, metal",\r\n"""no parking"" sign",\r\n'),
-        ("q.csv", 'cup;\n""\n"spoon, metal"\n"""no parking"" sign"'),
+        ("q.csv", 'sep=;\ncup;\n""\n"spoon, metal"\n"""no parking"" sign"'),
         ("q.txt", 'cup\t\r\n\t\r\n"spoon, metal"\t\r\n"""no parking"" sign"\t\r\n'),
         ("q.txt", 'cup\nspoon, metal\n"no parking" sign\n'),
     ],
@@ -185,7 +185,7 @@ def test_a_spreadsheets_column_reads_as_a_typed_file(tmp_path, name, content):
 
 def test_a_query_file_of_several_columns_is_refused(tmp_path):
     (tmp_path / "q.csv").write_text("cup\nspoon,3\n")
-    with pytest.raises(zoo.QueryError, match=r"Line 2 .* 2 columns"):
+    with pytest.raises(zoo.QueryError, match=r"Row 2 .* 2 columns"):
         read_query_file(tmp_path / "q.csv")
 
 

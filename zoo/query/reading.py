@@ -3,7 +3,7 @@
 import csv
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from zoo.errors import QueryError, ZooError, brief
@@ -36,23 +36,32 @@ def read_query_file(path: Path) -> list[str]:
         raise ZooError(f"{path} is not UTF-8 text. Save it as UTF-8, with one query per line.") from error
     except OSError as error:
         raise ZooError(f"Cannot read {path}: {brief(error)}.") from error
+    try:
+        rows = list(_rows(text, is_csv=path.suffix.lower() == ".csv"))
+    except csv.Error as error:
+        raise QueryError(f"Cannot read {path} as CSV: {error}.") from error
     queries = []
-    for number, line in enumerate(text.splitlines(), 1):
-        if len(cells := _cells(line, "," if path.suffix.lower() == ".csv" else "\t")) > 1:
-            raise QueryError(f"Line {number} of {path} has {len(cells)} columns. Keep one query per line.")
-        queries += cells
+    for number, cells in enumerate(rows, 1):
+        if len(filled := [cell.strip() for cell in cells if cell.strip().strip(",;")]) > 1:
+            raise QueryError(f"Row {number} of {path} has {len(filled)} columns. Keep one query per line.")
+        queries += filled
     if not queries:
         raise QueryError(f"{path} holds no queries.")
     return queries
 
 
-def _cells(line: str, separator: str) -> list[str]:
+def _rows(text: str, *, is_csv: bool) -> Iterator[list[str]]:
     """A spreadsheet quotes a cell that has a comma, and fills a row with the separators of empty cells."""
-    try:
-        cells = next(csv.reader([line.strip()], delimiter=separator, strict=True))
-    except csv.Error:  # The quotes are the query's own, as in '"no parking" sign'.
-        cells = [line]
-    return [text for cell in cells if (text := cell.strip().rstrip(",;").rstrip())]
+    if is_csv:
+        lines = text.splitlines(keepends=True)
+        rows = csv.reader((line for line in lines if not line.startswith("sep=")), strict=True)
+        yield from ([cell.rstrip("; ") for cell in cells] for cells in rows)
+        return
+    for line in text.splitlines():
+        try:
+            yield next(csv.reader([line.strip()], delimiter="\t", strict=True))
+        except csv.Error:  # The quotes are the query's own, as in '"no parking" sign'.
+            yield [line]
 
 
 def plain(query: str) -> str:
