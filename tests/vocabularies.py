@@ -12,7 +12,11 @@ from support import OWL_REPO
 from zoo.query.words import meanings
 
 # With these as single tokens, the usual queries are as long as under the published vocabularies.
-_WORDS = ["a photo of person car dog coffee cup traffic light spoon detect in", *meanings("colour")]
+_WORDS = [
+    "a photo of person car dog coffee cup traffic light spoon detect in",
+    "find the region that corresponds to description",
+    *meanings("colour"),
+]
 _CLIP_SIZE = 49408
 
 
