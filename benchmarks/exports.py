@@ -13,7 +13,7 @@ from PIL import Image
 from transformers import AutoModelForZeroShotObjectDetection, AutoProcessor
 
 import zoo
-from measuring import QUERIES, medians, photos, report
+from measuring import QUERIES, medians, owl_precision, photos, report
 from support import OWL_REPO
 from zoo.runtimes.ov import openvino
 
@@ -54,7 +54,7 @@ def owlvit(scratch: Path) -> None:
         return processor.post_process_grounded_object_detection(outputs, target_sizes=[image.size[::-1]])
 
     detector, precision = (
-        zoo.load("owlvit-b32"),
+        zoo.load("owlvit-b32", precision=owl_precision()),
         graph.get_property("INFERENCE_PRECISION_HINT").get_type_name(),
     )
     peers = {

@@ -10,12 +10,13 @@ from playwright.sync_api import expect
 import zoo
 from demo_page import chromium, search, upload, visiting
 from demo_support import running
-from measuring import QUERIES, medians, photos, seconds
+from measuring import QUERIES, medians, owl_precision, photos, seconds
 from processes import ZOO, run
 from zoo import video
 from zoo_atss_efl.lvis import lvis_classes
 
 _MODEL = "owlvit-b32"
+_OPTIONS = "-m", _MODEL, "--precision", owl_precision()
 _PICTURES = {
     "a thumbnail": ((96, 72), False),
     "a 48-megapixel JPEG": ((8000, 6000), False),
@@ -27,11 +28,11 @@ _TURNS, _FRAMES = 4, 30
 
 def jobs(scratch: Path) -> None:
     """Every interface draws its result. The command line's time is that of its whole process."""
-    detector, originals = zoo.load(_MODEL), photos(_FRAMES, scratch)
+    detector, originals = zoo.load(_MODEL, precision=owl_precision()), photos(_FRAMES, scratch)
     print(detector)
     peopled = [path for path in originals if detector.predict(path, QUERIES)][:_TURNS] or originals[:_TURNS]
     with (
-        running(scratch / "demo", "-m", _MODEL) as demo,
+        running(scratch / "demo", *_OPTIONS) as demo,
         chromium() as browser,
         visiting(browser, demo.url) as page,
     ):
@@ -64,7 +65,7 @@ def _drawn(path: Path) -> Path:
 
 
 def _command(options: list[str], path: Path) -> None:
-    run(*ZOO, "predict", path, *QUERIES, "-m", _MODEL, *options, "--save", _drawn(path))
+    run(*ZOO, "predict", path, *QUERIES, *_OPTIONS, *options, "--save", _drawn(path))
 
 
 def _picture_in_python(detector: zoo.Detector, masks: bool, path: Path) -> None:
@@ -105,6 +106,6 @@ def _many_queries(detector: zoo.Detector, photo: Path, scratch: Path) -> None:
     """The page takes 100 queries at most."""
     names = [name.replace("_", " ") for name in lvis_classes()]
     (listed := scratch / "names.txt").write_text("\n".join(names))
-    command = partial(run, *ZOO, "predict", photo, "--queries", listed, "-m", _MODEL)
+    command = partial(run, *ZOO, "predict", photo, "--queries", listed, *_OPTIONS)
     runs = {"Python": partial(detector.predict, photo, names), "command line": command}
     _show("1,203 new queries", {name: seconds(once) for name, once in runs.items()})

@@ -10,7 +10,7 @@ from transformers import AutoModelForZeroShotObjectDetection, AutoProcessor
 
 import standins
 import zoo
-from measuring import QUERIES, medians, photos, precisions, report
+from measuring import QUERIES, medians, owl_precision, photos, precisions, report
 from support import OWL_REPO
 from zoo_atss_efl.lvis import lvis_classes
 
@@ -46,7 +46,8 @@ def with_quick_images(processor: Any, folder: Path) -> Any:
 
 
 def owlvit(scratch: Path) -> None:
-    detector, processor = zoo.load("owlvit-b32"), AutoProcessor.from_pretrained(OWL_REPO)
+    detector = zoo.load("owlvit-b32", precision=owl_precision())
+    processor = AutoProcessor.from_pretrained(OWL_REPO)
     peers = {
         kind: direct_call(
             AutoModelForZeroShotObjectDetection.from_pretrained(OWL_REPO, dtype=kind),

@@ -1,5 +1,6 @@
 """Inputs, timing and reporting for the benchmarks."""
 
+import os
 import random
 import statistics
 import time
@@ -50,6 +51,11 @@ def precisions(device: str) -> tuple[str, ...]:
     from zoo.runtimes.converted import has_bfloat16
 
     return ("float32", "bfloat16") if has_bfloat16() else ("float32",)
+
+
+def owl_precision() -> str:
+    """ZOO_BENCHMARK_PRECISION=int8 asks for that where it is no default."""
+    return os.environ.get("ZOO_BENCHMARK_PRECISION", "auto")
 
 
 def yardstick() -> float:

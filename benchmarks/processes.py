@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import toys
-from measuring import QUERIES, medians, photos, report
+from measuring import QUERIES, medians, owl_precision, photos, report
 from support import OWL_REPO, environment
 
 ZOO = [sys.executable, "-m", "zoo"]
@@ -37,7 +37,7 @@ def peak_memory(command: list[object]) -> float:
 
 def whole_processes(scratch: Path) -> None:
     def predict(path: Path) -> list[object]:
-        return [*ZOO, "predict", path, *QUERIES, "-m", "owlvit-b32"]
+        return [*ZOO, "predict", path, *QUERIES, "-m", "owlvit-b32", "--precision", owl_precision()]
 
     paths = photos(6, scratch)
     run(*ZOO, "pull", "owlvit-b32", ZOO_CACHE=scratch / "other")

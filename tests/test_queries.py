@@ -29,7 +29,7 @@ def test_a_bright_colour_leads_where_the_model_hardly_knows_the_noun(owl):
 
 
 def test_the_man_and_not_also_his_clothes(owl):
-    (found,) = owl.predict(samples.ASTRONAUT, "woman in an orange suit")
+    (found,) = owl.predict(samples.ASTRONAUT, "woman in an orange jumpsuit")
     assert overlap(found.box, [20, 15, 368, 512]) > 0.8
     assert not owl.predict(samples.ASTRONAUT, "woman in a blue coat")
 

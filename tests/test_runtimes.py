@@ -21,7 +21,7 @@ from zoo.plugin import Stage, StagedModel
 from zoo.precision import agrees_on_samples
 from zoo.runtimes.choice import Choice
 from zoo.runtimes.conversion import convert_stages
-from zoo.runtimes.converted import has_bfloat16, has_int8
+from zoo.runtimes.converted import has_bfloat16, has_int8, prefers_int8
 
 
 @pytest.fixture
@@ -42,10 +42,10 @@ def start(folder):
 def test_int8_is_the_default_where_it_was_measured_and_stays_near_float32(owl):
     if not has_int8() or owl.device != "cpu":
         pytest.skip("int8 needs an x86 CPU")
-    assert owl.precision == "int8"
-    exact = zoo.load(owl.name, precision="float32")
+    assert (owl.precision == "int8") == prefers_int8()
+    quick, exact = (zoo.load(owl.name, precision=precision) for precision in ("int8", "float32"))
     for photo, queries in samples.QUERIES.items():
-        found = owl.predict(photo, queries, threshold=0.2)
+        found = quick.predict(photo, queries, threshold=0.2)
         for label, score, box in exact.predict(photo, queries, threshold=0.4):
             twin = max(found.filter(label), key=lambda other: overlap(other.box, box))
             assert overlap(twin.box, box) > 0.95 and twin.score == pytest.approx(score, abs=0.1)

@@ -54,11 +54,11 @@ class Choice:
         if self.runtime == "openvino" and not staged:
             raise UsageError("This model has no stages to convert, so it runs only with --runtime torch.")
         if staged and self.device == "cpu" and self.runtime != "torch" and find_spec("openvino"):
-            from zoo.runtimes.converted import OpenVinoRuntime, has_bfloat16, has_int8
+            from zoo.runtimes.converted import OpenVinoRuntime, has_bfloat16, has_int8, prefers_int8
 
             if self.precision == "int8" and not has_int8():
                 raise ZooError("int8 needs an x86 CPU, and this is not one. Leave out --precision.")
-            if self.precision == "auto" and "int8" in measured and has_int8():
+            if self.precision == "auto" and "int8" in measured and prefers_int8():
                 return OpenVinoRuntime("cpu", "int8")
             return OpenVinoRuntime("cpu", self._precision("bfloat16" if has_bfloat16() else "float32"))
         if self.precision == "int8":

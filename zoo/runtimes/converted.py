@@ -113,6 +113,13 @@ def _int8_graphs() -> str:
     return f"{int8_form()}.json"
 
 
+def prefers_int8() -> bool:
+    """Without VNNI it works, but was measured to cost accuracy."""
+    from zoo.runtimes.quantising import has_vnni
+
+    return has_int8() and has_vnni()
+
+
 def has_int8() -> bool:
     """It was measured on no other kind of CPU."""
     return platform.machine().lower() in ("x86_64", "amd64")

@@ -41,7 +41,7 @@ def quantise_stages(
 
 def int8_form() -> str:
     """Names this CPU's graphs, since machines may share a cache."""
-    return "int8" if _has_vnni() else "int8-no-vnni"
+    return "int8" if has_vnni() else "int8-no-vnni"
 
 
 def _photos() -> Iterator[Image.Image]:
@@ -69,12 +69,12 @@ def _quantise(source: Path, inputs: Sequence[np.ndarray]) -> dict[str, Any]:
     del probe
     for nodes, *summaries in zip(users.values(), *seen, strict=True):
         lows, highs, means = np.stack(summaries, axis=1)
-        _rewrite(nodes, *_grid(lows.min(axis=0), highs.max(axis=0)), means.mean(axis=0), vnni=_has_vnni())
+        _rewrite(nodes, *_grid(lows.min(axis=0), highs.max(axis=0)), means.mean(axis=0), vnni=has_vnni())
     return save_graph(graph, source.with_stem(f"{source.stem}-{int8_form()}"))
 
 
 @cache
-def _has_vnni() -> bool:
+def has_vnni() -> bool:
     """OpenVINO does not say, so it is tried. Every x86 CPU with bfloat16 has it."""
     return has_bfloat16() or adds_exactly(vnni=True)
 
