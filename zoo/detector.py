@@ -252,7 +252,7 @@ class Detector:
         if tiles := tiles_for(job.size, model.resolution, request.tile):
             passes = run_tiles(self._engine, job, passes, request.plan.passes, tiles)
             model = Merged(model.checkpoint, model.runtime)
-            if swatch:  # What only a tile finds is a speck in the usual one.
+            if swatch and request.plan.contests:  # What only a tile finds is a speck in the usual one.
                 swatch = job.source.picture(resolution=_TILED_SWATCH).image
         evidence = Evidence(request.plan, passes, job.size, swatch)
         chosen = answer(model, evidence, request.threshold, top, explain=request.explain)

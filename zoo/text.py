@@ -24,7 +24,7 @@ def parse_tokenizer(text: str) -> Tokenizer:
 class PrefixTree(NamedTuple):
     """Phrases in which those that begin alike, as in "a photo of a", share their first tokens as nodes.
 
-    In a causal encoder this changes no result, and leaves about a third of the work.
+    In a causal encoder this changes no result, and about halves the work for phrases in one prompt.
     """
 
     ids: np.ndarray
